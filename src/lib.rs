@@ -1,0 +1,5 @@
+//! hookbox, a webhook inbox.
+
+pub mod model;
+pub mod provider;
+pub mod template;

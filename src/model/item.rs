@@ -1,0 +1,41 @@
+use std::ops::Range;
+
+/// One piece of a request, as its provider's preset reads it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Item {
+    /// What makes the item unique at its provider. `None`: take it as new every time.
+    pub key: Option<String>,
+    /// The item's type; empty if it has none.
+    pub kind: String,
+    /// What the item is about. Ordered destinations get one entity's events one at a time.
+    pub entity: Option<String>,
+    /// A digest of the item's own bytes, less the fields that change between a provider's attempts.
+    pub fingerprint: u64,
+    pub place: Place,
+    /// Set for a volatile item, which overwrites a state and makes no event.
+    pub slot: Option<Slot>,
+}
+
+/// Where an item lies in its request's inflated body.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// The pieces that, joined, are the provider's envelope narrowed to this item.
+    /// Empty when nothing has to be removed.
+    pub ranges: Vec<Range<usize>>,
+    /// Where the item starts in the narrowed envelope; 0 if the item is the whole document.
+    pub item_at: usize,
+}
+
+impl Place {
+    pub fn is_whole(&self) -> bool {
+        self.ranges.is_empty()
+    }
+}
+
+/// The state that a volatile item overwrites.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub name: String,
+    /// The provider's own time for the value. A lower version never replaces a higher one.
+    pub version: Option<i64>,
+}

@@ -1,0 +1,7 @@
+//! hookbox's words, as types.
+
+mod item;
+mod request;
+
+pub use item::{Item, Place, Slot};
+pub use request::Request;

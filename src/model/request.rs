@@ -1,0 +1,42 @@
+use bytes::{Bytes, BytesMut};
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, Method};
+
+use super::Place;
+
+/// What a provider sent. The body is never re-serialised.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub method: Method,
+    /// The whole path, still percent-encoded.
+    pub path: String,
+    /// What follows the source's own path, without the slash between them, still percent-encoded.
+    pub subpath: String,
+    /// Without the `?`, still percent-encoded.
+    pub query: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Request {
+    /// The first value of a header, if it is text.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
+    }
+
+    /// This request as if it had held only the item at `place`, uncompressed.
+    /// `plain` is the body after inflating.
+    pub fn narrowed(&self, plain: &Bytes, place: &Place) -> Self {
+        let mut request = self.clone();
+        request.headers.remove(CONTENT_ENCODING);
+        request.body = if place.is_whole() {
+            plain.clone()
+        } else {
+            let pieces = place.ranges.iter().filter_map(|range| plain.get(range.clone()));
+            let mut body = BytesMut::new();
+            pieces.for_each(|piece| body.extend_from_slice(piece));
+            body.freeze()
+        };
+        request
+    }
+}

@@ -1,0 +1,1 @@
+//! Bytes and a time in, verdict and items out.

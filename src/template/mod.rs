@@ -1,0 +1,1 @@
+//! Text with parts in braces.
