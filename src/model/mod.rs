@@ -1,7 +1,27 @@
-//! hookbox's words, as types.
+//! hookbox's words, as types: request, item, event, delivery, attempt. Also time and text as people type and read them.
 
+mod attempt;
+mod count;
+mod event;
+mod filter;
+mod id;
 mod item;
 mod request;
+mod text;
+mod time;
 
+pub use attempt::{Attempt, Next, Outcome};
+pub use count::{Count, Tally};
+pub use event::{Delivery, Event, Reason, State, Status};
+pub use filter::Filter;
+pub use id::EventId;
 pub use item::{Item, Place, Slot};
-pub use request::Request;
+pub use request::{Origin, Received, Request};
+pub use text::{clipped, counted, printable, printable_lines, unknown_name};
+pub use time::{Clock, elapsed, parse_duration, parse_time, rough};
+
+/// The name of a source or destination. Every event carries some, so they are shared.
+pub type Name = std::sync::Arc<str>;
+
+/// The built-in source whose events are hookbox's own alerts.
+pub const ALERT_SOURCE: &str = "hookbox";

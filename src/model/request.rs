@@ -1,6 +1,7 @@
 use bytes::{Bytes, BytesMut};
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Method};
+use serde::{Deserialize, Serialize};
 
 use super::Place;
 
@@ -16,6 +17,22 @@ pub struct Request {
     pub query: String,
     pub headers: HeaderMap,
     pub body: Bytes,
+}
+
+/// Who sent a request and how they addressed it, after believing any trusted proxy.
+/// Empty for events that hookbox makes itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    pub client: String,
+    pub scheme: String,
+    pub host: String,
+}
+
+/// A request as it is stored.
+#[derive(Clone, Debug, Default)]
+pub struct Received {
+    pub request: Request,
+    pub origin: Origin,
 }
 
 impl Request {

@@ -1,0 +1,75 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+use super::{EventId, Name};
+
+/// One item of a request, and how far it has got.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// The arrival number, never reused.
+    pub seq: u64,
+    pub id: EventId,
+    pub source: Name,
+    pub caller: Option<String>,
+    pub key: String,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub entity: Option<String>,
+    pub received_at: Timestamp,
+    pub status: Status,
+    pub deliveries: Vec<Delivery>,
+}
+
+/// One event on its way to one destination.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delivery {
+    pub destination: Name,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    /// Attempts since the event arrived or was last replayed.
+    pub attempts: u32,
+    /// Set while the delivery waits out a retry delay.
+    pub retry_at: Option<Timestamp>,
+}
+
+/// A delivery has one of the first four. An event has the first of them that any of its deliveries has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Display, EnumString, IntoStaticStr, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Status {
+    Dead,
+    Pending,
+    Delivered,
+    Discarded,
+    /// No destination wanted the event.
+    Unrouted,
+    /// A known key came again with different bytes.
+    Duplicate,
+}
+
+/// Why a delivery is dead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Display, EnumString, IntoStaticStr, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Reason {
+    /// The destination refused it.
+    Rejected,
+    /// It was sent, and nobody knows whether it took effect.
+    Unknown,
+    /// It ran out of attempts.
+    Exhausted,
+}
+
+/// The latest value of something volatile, such as who is typing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    pub source: Name,
+    pub slot: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub updated_at: Timestamp,
+    pub value: String,
+}
