@@ -1,0 +1,98 @@
+//! What batches, other signatures and ordering cost.
+
+use anyhow::Result;
+
+use super::core::warm_up;
+use super::{Bench, Scenario, ledger};
+use crate::events::{self, GitHub, Id, TWILIO_URL};
+use crate::hookbox::{app, github, source};
+use crate::measure::{self, Figures};
+use crate::report::Bound::{AtLeast, AtMost};
+use crate::report::micros;
+use crate::sender::{Load, send};
+
+pub const SCENARIOS: &[Scenario] = &[
+    Scenario::new("batches", "100, 1,000 and 10,000 WhatsApp items a request", |b| Box::pin(batches(b))),
+    Scenario::new("forms", "Twilio's signed forms", |b| Box::pin(forms(b))),
+    Scenario::new("ed25519", "Discord's signatures, made beforehand", |b| Box::pin(ed25519(b))),
+    Scenario::new("ordered", "in order within each of 10,000 entities", |b| Box::pin(ordered(b))).against("deliver"),
+    Scenario::new("blocked", "the same, with 100,000 events behind one", |b| Box::pin(blocked(b))).against("ordered"),
+    Scenario::new("ledger", "a payment, a credit in SQLite, a callback", |b| Box::pin(ledger::run(b))).against("ack"),
+    #[cfg(feature = "nats")]
+    Scenario::new("nats", "into a JetStream stream; needs nats-server", |b| Box::pin(super::nats::run(b)))
+        .against("deliver"),
+];
+
+/// How far apart two runs of the same work may be and still count as equal.
+const NOISE: f64 = 0.1;
+
+pub(super) fn whatsapp(name: &str) -> String {
+    source(name, "whatsapp") + "verify_token = 'unused'\n"
+}
+
+/// Every size carries the same number of items, so that each fills its database equally.
+async fn batches(bench: &mut Bench) -> Result<()> {
+    let total = bench.scaled(20_000).next_multiple_of(10_000);
+    for (stage, delivering) in [("ack", false), ("deliver", true)] {
+        let label = |items: usize| format!("batches {stage} {items}");
+        for items in [100, 1_000, 10_000] {
+            let (load, events) = (Load::of(total / items).connections(4), events::whatsapp(items));
+            if delivering {
+                let hookbox = bench.start(&(whatsapp("bench") + &app())).await?;
+                bench.report.row(&label(items), &measure::deliver(&hookbox, load, events).await?);
+            } else {
+                let hookbox = bench.start(&whatsapp("bench")).await?;
+                bench.report.row(&label(items), &measure::acknowledge(&hookbox, load, events).await?);
+                hookbox.expect_stored(total).await?;
+            }
+        }
+        let growth = bench.report.ratio(&label(10_000), &label(100), |figures| figures.cpu_per_event.map(micros));
+        let what = format!("CPU to {stage} an item of 10,000, against one of 100");
+        bench.report.target(&what, growth, AtMost(1.0 + NOISE), "×");
+    }
+    Ok(())
+}
+
+async fn forms(bench: &mut Bench) -> Result<()> {
+    let tables = format!("{}public_url = '{TWILIO_URL}'\n", source("bench", "twilio"));
+    bench.acknowledge(&tables, bench.load(), events::twilio()).await
+}
+
+async fn ed25519(bench: &mut Bench) -> Result<()> {
+    let ((public_key, events), count) = (events::discord(), bench.scaled(10_000));
+    let tables = format!("[sources.bench]\nprovider = 'discord'\nsecret = '{public_key}'\n");
+    bench.acknowledge(&tables, Load::of(count), events::prepared("/hooks/bench", count, events)).await
+}
+
+/// A failed delivery waits for longer than any run lasts.
+fn ordered_tables() -> String {
+    format!("{}entity = '{{/repository/id}}'\n{}ordered = true\nretry = {{ first = '4h' }}\n", github(), app())
+}
+
+async fn ordered(bench: &mut Bench) -> Result<()> {
+    let hookbox = bench.start(&ordered_tables()).await?;
+    warm_up(&hookbox).await?;
+    let figures = measure::deliver(&hookbox, bench.load(), events::standard()).await?;
+    compare_delivered(bench, &figures, "deliver", 0.7, "Ordered over 10,000 entities, against unordered");
+    Ok(())
+}
+
+/// An event that slipped past the blocked one would show as an unexpected delivery.
+async fn blocked(bench: &mut Bench) -> Result<()> {
+    let hookbox = bench.start(&ordered_tables()).await?;
+    let behind = GitHub { entity: Some(0), ..GitHub::STANDARD };
+    send(&hookbox.endpoint, Load::of(1), GitHub { id: Id::poison, ..behind }.events()).await?;
+    send(&hookbox.endpoint, Load::of(100_000), behind.events()).await?;
+    warm_up(&hookbox).await?;
+    let figures = measure::deliver(&hookbox, bench.load(), events::standard()).await?;
+    let what = "Ordered with 100,000 behind a blocked entity, against none";
+    compare_delivered(bench, &figures, "ordered", 1.0 - NOISE, what);
+    Ok(())
+}
+
+/// Prints the scenario's row, and holds its delivery rate to a share of its baseline's.
+pub(super) fn compare_delivered(bench: &mut Bench, figures: &Figures, baseline: &str, share: f64, what: &str) {
+    bench.row(figures);
+    let ratio = bench.report.ratio(bench.name, baseline, |figures| figures.delivered);
+    bench.report.target(what, ratio, AtLeast(share), "×");
+}
