@@ -1,0 +1,164 @@
+//! What a template's parts refer to. Nothing is parsed until a part needs it, and then once.
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+
+use sha2::{Digest, Sha256};
+
+use super::json::{self, Document, Pointer, Unreadable, Value};
+use super::{Lookup, form};
+use crate::model::Request;
+
+/// The names that hookbox gives an event. Empty means absent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Names<'a> {
+    pub source: &'a str,
+    pub kind: &'a str,
+    pub caller: &'a str,
+}
+
+/// One item of a request.
+pub struct Scope<'a> {
+    request: &'a Request,
+    body: &'a [u8],
+    source: &'a str,
+    caller: &'a str,
+    kind: Cow<'a, str>,
+    item_at: usize,
+    document: OnceCell<Result<Document<'a>, Unreadable>>,
+    /// Where each value that encloses the item starts, outermost first.
+    ancestors: OnceCell<Vec<usize>>,
+    climbs: RefCell<Vec<Climb>>,
+}
+
+/// The last answer to a `../` pointer. Siblings share it, or each would search past all the others.
+struct Climb {
+    up: usize,
+    pointer: Pointer,
+    from: usize,
+    found: Option<usize>,
+}
+
+impl<'a> Scope<'a> {
+    /// `request` is narrowed and inflated, and `item_at` is where the item starts in its body.
+    pub fn of_event(request: &'a Request, item_at: usize, names: Names<'a>) -> Self {
+        Self { item_at, ..Self::of_request(request, &request.body, names) }
+    }
+
+    /// A whole request, whose inflated body is `body`.
+    pub fn of_request(request: &'a Request, body: &'a [u8], names: Names<'a>) -> Self {
+        Self {
+            request,
+            body,
+            source: names.source,
+            caller: names.caller,
+            kind: names.kind.into(),
+            item_at: 0,
+            document: OnceCell::new(),
+            ancestors: OnceCell::new(),
+            climbs: RefCell::default(),
+        }
+    }
+
+    /// Turns to another item of the same body.
+    pub fn move_to(&mut self, item_at: usize, ancestors: Vec<usize>) {
+        self.item_at = item_at;
+        self.ancestors = ancestors.into();
+        self.kind = "".into();
+    }
+
+    pub fn set_kind(&mut self, kind: String) {
+        self.kind = kind.into();
+    }
+
+    pub fn set_caller(&mut self, caller: &'a str) {
+        self.caller = caller;
+    }
+
+    pub fn request(&self) -> &'a Request {
+        self.request
+    }
+
+    pub fn body(&self) -> &'a [u8] {
+        self.body
+    }
+
+    /// The body's JSON, or that in a form's `payload` field.
+    pub fn document(&self) -> Result<&Document<'a>, Unreadable> {
+        let parse = || Document::parse(self.payload().unwrap_or(self.body.into()));
+        self.document.get_or_init(parse).as_ref().map_err(|why| *why)
+    }
+
+    /// Why the JSON could not be read, if anything has tried.
+    pub fn unreadable(&self) -> Option<Unreadable> {
+        self.document.get()?.as_ref().err().copied()
+    }
+
+    /// The `payload` field of a form, or of the query if there is no body.
+    pub fn payload(&self) -> Option<Cow<'a, [u8]>> {
+        if self.body.is_empty() { self.query("payload") } else { self.form("payload") }
+    }
+
+    /// A form's field, whatever the content type. Text inside JSON never counts as one.
+    pub fn form(&self, name: &str) -> Option<Cow<'a, [u8]>> {
+        if json::looks_like(self.body) { None } else { form::field(self.body, name) }
+    }
+
+    pub fn query(&self, name: &str) -> Option<Cow<'a, [u8]>> {
+        form::field(self.request.query.as_bytes(), name)
+    }
+
+    pub fn item(&self) -> Option<Value<'_>> {
+        let document = self.document().ok()?;
+        Some(if self.item_at == 0 { document.root() } else { document.value_at(self.item_at) })
+    }
+
+    /// The item's own bytes; for an item that is the whole request, the whole body.
+    pub fn item_bytes(&self) -> &[u8] {
+        if self.item_at == 0 { self.body } else { self.item().map_or(self.body, Value::raw) }
+    }
+
+    /// What `pointer` names inside the item.
+    pub fn find(&self, pointer: &Pointer) -> Option<Value<'_>> {
+        if self.item_at == 0 { self.document().ok()?.find(pointer) } else { self.item()?.find(pointer) }
+    }
+
+    pub(super) fn look_up(&self, lookup: &Lookup) -> Option<Cow<'_, [u8]>> {
+        let value = match lookup {
+            Lookup::Json { up: 0, pointer } => self.find(pointer)?.text()?,
+            Lookup::Json { up, pointer } => self.climb(*up, pointer)?.text()?,
+            Lookup::Header(name) => self.request.headers.get(name)?.as_bytes().into(),
+            Lookup::Query(name) => self.query(name)?,
+            Lookup::Form(name) => self.form(name)?,
+            Lookup::Source => self.source.as_bytes().into(),
+            Lookup::Type => self.kind.as_bytes().into(),
+            Lookup::Caller => self.caller.as_bytes().into(),
+            Lookup::Subpath => self.request.subpath.as_bytes().into(),
+            Lookup::Hash => sha256_label(Sha256::new_with_prefix(self.item_bytes())).into_bytes().into(),
+        };
+        (!value.is_empty()).then_some(value)
+    }
+
+    fn climb(&self, up: usize, pointer: &Pointer) -> Option<Value<'_>> {
+        let document = self.document().ok()?;
+        let ancestors = self.ancestors.get_or_init(|| document.ancestors(self.item_at));
+        let from = ancestors[ancestors.len().checked_sub(up)?];
+        let mut climbs = self.climbs.borrow_mut();
+        let is_same = |climb: &Climb| climb.up == up && climb.pointer == *pointer;
+        let found = match climbs.iter().find(|climb| is_same(climb) && climb.from == from) {
+            Some(climb) => climb.found,
+            None => {
+                let found = document.value_at(from).find(pointer).map(Value::start);
+                climbs.retain(|climb| !is_same(climb));
+                climbs.push(Climb { up, pointer: pointer.clone(), from, found });
+                found
+            }
+        };
+        Some(document.value_at(found?))
+    }
+}
+
+/// A content hash as keys spell it.
+pub fn sha256_label(hasher: Sha256) -> String {
+    format!("sha256:{}", hex::encode(hasher.finalize()))
+}
