@@ -1,1 +1,136 @@
-//! Bytes and a time in, verdict and items out.
+//! Providers as data. Pure: bytes and a time in; a verdict, items or a signed request out.
+//!
+//! A [`Preset`] is the TOML description. With a source's [`Overrides`] it compiles to a [`Provider`], which
+//! verifies, splits, re-signs and composes requests from that one description.
+
+mod auth;
+mod catalog;
+mod compose;
+mod edit;
+mod handshake;
+mod items;
+mod preset;
+mod receive;
+mod redact;
+
+use http::Method;
+
+use crate::template::Template;
+use crate::template::json::Pointer;
+use auth::Auth;
+pub use auth::{Credentials, Secrets, Signing, StandardSigner};
+pub use catalog::{names, preset_text};
+use handshake::Handshake;
+use items::Reader;
+use preset::Sample;
+pub use preset::{About, Preset, Split, Tolerance};
+pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict, inflate};
+
+/// What a source changes in its preset.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub key: Option<Template>,
+    pub kind: Option<Template>,
+    pub entity: Option<Template>,
+    pub split: Option<Split>,
+    pub tolerance: Option<Tolerance>,
+    pub header: Option<String>,
+    pub algorithm: Option<String>,
+    pub encoding: Option<String>,
+    pub prefix: Option<String>,
+}
+
+/// A mistake in a source's configuration.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Invalid {
+    /// The source's setting to point at; `provider` if the fault is in the preset itself.
+    pub setting: &'static str,
+    pub message: String,
+}
+
+impl Invalid {
+    fn new(setting: &'static str, message: impl Into<String>) -> Self {
+        Self { setting, message: message.into() }
+    }
+}
+
+/// A preset, compiled for one source.
+#[derive(Debug)]
+pub struct Provider {
+    about: About,
+    methods: Vec<Method>,
+    secret_is_ours: bool,
+    auth: Auth,
+    handshake: Option<Handshake>,
+    reader: Reader,
+    body_credentials: Vec<Pointer>,
+    sample: Sample,
+    sample_body: String,
+}
+
+impl Provider {
+    pub fn new(preset: Preset, overrides: Overrides) -> Result<Self, Invalid> {
+        let mut methods: Vec<_> = preset.methods.iter().map(|method| method.0.clone()).collect();
+        if preset.handshake == Some(Handshake::Meta) && !methods.contains(&Method::GET) {
+            methods.push(Method::GET);
+        }
+        let auth = Auth::new(&preset, &overrides)?;
+        Ok(Self {
+            reader: Reader::new(&preset, &overrides)?,
+            body_credentials: preset.credentials.into_iter().chain(auth.token_fields()).collect(),
+            auth,
+            methods,
+            secret_is_ours: preset.choose_secret,
+            handshake: preset.handshake,
+            sample_body: compose::fill(&preset.sample.body, "1"),
+            sample: preset.sample,
+            about: preset.about,
+        })
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+
+    /// The methods that the provider ever uses, its handshake included.
+    pub fn methods(&self) -> &[Method] {
+        &self.methods
+    }
+
+    pub fn needs_public_url(&self) -> bool {
+        self.auth.signs_url()
+    }
+
+    pub fn needs_secret(&self) -> bool {
+        !self.auth.is_open()
+    }
+
+    pub fn needs_verify_token(&self) -> bool {
+        self.handshake == Some(Handshake::Meta)
+    }
+
+    /// Whether the user makes the secret up and gives it to the provider.
+    pub fn secret_is_ours(&self) -> bool {
+        self.secret_is_ours
+    }
+
+    pub fn resigns(&self) -> bool {
+        self.late_delivery_note().is_none()
+    }
+
+    /// For a scheme that is never re-signed, what that means to an application that verifies it.
+    pub fn late_delivery_note(&self) -> Option<&str> {
+        self.auth.late_delivery_note()
+    }
+
+    /// An example's content type and body.
+    pub fn sample(&self) -> (&str, &str) {
+        (&self.sample.content_type, &self.sample_body)
+    }
+
+    /// Decodes the secrets and keys their HMACs, once.
+    pub fn credentials(&self, secrets: Secrets) -> Result<Credentials, Invalid> {
+        self.auth.credentials(secrets)
+    }
+}

@@ -1,0 +1,219 @@
+//! Proof of where a request came from: checking it on the way in, and giving it afresh on the way out.
+
+mod hubspot;
+mod in_body;
+mod keys;
+mod mercadopago;
+mod message;
+mod setup;
+mod signature;
+pub(super) mod standard;
+mod time;
+mod token;
+mod twilio;
+
+use std::slice;
+
+use http::HeaderName;
+use jiff::Timestamp;
+
+use super::edit::remove_headers;
+use super::preset::{Scheme, SignedPart, Verify};
+use super::{Arrival, Provider};
+use crate::model::Request;
+use crate::template::Scope;
+use crate::template::json::Pointer;
+use keys::Key;
+pub use keys::{Credentials, Secrets};
+pub use standard::StandardSigner;
+
+/// The circumstances of one attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Signing<'a> {
+    /// The URL as the application will see it, without the query.
+    pub url: &'a str,
+    pub now: Timestamp,
+    /// The body is not the one that the provider signed.
+    pub narrowed: bool,
+    /// The event's id, for a scheme whose ID header is absent.
+    pub id: &'a str,
+}
+
+/// What a verified request has shown.
+#[derive(Default)]
+pub(super) struct Proof<'a> {
+    pub caller: &'a str,
+    /// The key that its signature matched.
+    pub key: Option<&'a Key>,
+}
+
+/// The ways in which a source's requests can prove themselves. One is enough; with none, anybody may post.
+#[derive(Debug)]
+pub(super) struct Auth {
+    checks: Vec<Verify>,
+}
+
+impl Provider {
+    /// Signs one attempt as the provider would now, with the source's first secret.
+    pub fn sign(&self, credentials: &Credentials, request: &mut Request, signing: &Signing) {
+        let mut signed = false;
+        for (check, keys) in self.auth.with_keys(credentials).filter(|(check, _)| !check.is_token()) {
+            match keys.first() {
+                Some(key) if check.resigns() && check.is_offered(request) => {
+                    // This fails only for a request that could not have been verified either.
+                    signed |= signature::sign(check, slice::from_ref(key), request, signing).is_ok();
+                }
+                Some(_) if signing.narrowed && !signed && !check.resigns() && check.covers_body() => {
+                    remove_headers(request, |name| check.uses_header(name));
+                }
+                _ => {}
+            }
+        }
+        match (self.auth.checks.iter().find(|check| check.is_token()), credentials.token(signed)) {
+            (Some(check), Some(token)) => token::present(check, request, token),
+            _ => self.auth.remove_query_marks(request),
+        }
+        let mut able = self.auth.with_keys(credentials).filter(|(check, keys)| check.resigns() && !keys.is_empty());
+        // The request was stored under other settings, or had its signature taken off.
+        if let Some((check, keys)) = able.next().filter(|_| !signed && credentials.token(false).is_none()) {
+            _ = signature::sign(check, &keys[..1], request, signing);
+        }
+    }
+}
+
+impl Auth {
+    pub fn verify<'a>(&self, credentials: &'a Credentials, scope: &Scope, at: &Arrival) -> Result<Proof<'a>, String> {
+        let usable = || self.with_keys(credentials).filter(|(check, keys)| check.is_token() || !keys.is_empty());
+        let any_offered = usable().any(|(check, _)| check.is_offered(scope.request()));
+        let mut cause = None;
+        for (check, keys) in usable().filter(|(check, _)| !any_offered || check.is_offered(scope.request())) {
+            let proof = if check.is_token() {
+                token::verify(check, credentials, scope).map(|caller| Proof { caller, key: None })
+            } else {
+                signature::verify(check, keys, scope, at).map(|key| Proof { caller: "", key: Some(key) })
+            };
+            match proof {
+                Ok(proof) => return Ok(proof),
+                Err(why) => _ = cause.get_or_insert(why),
+            }
+        }
+        if self.is_open() { Ok(Proof::default()) } else { Err(cause.unwrap_or("the source has no secret".into())) }
+    }
+
+    /// Gives a new request its first proof, also where that lies inside the body.
+    pub fn sign_as_provider(
+        &self,
+        credentials: &Credentials,
+        request: &mut Request,
+        signing: &Signing,
+        given_token: Option<&str>,
+    ) -> Result<(), String> {
+        let token = given_token.or(credentials.token(self.checks.iter().any(|check| !check.is_token())));
+        for (check, keys) in self.with_keys(credentials) {
+            match (token, keys.first()) {
+                (Some(token), _) if check.is_token() => return token::present_as_provider(check, request, token),
+                (_, Some(key)) if check.hash().is_some() => {
+                    return signature::sign(check, slice::from_ref(key), request, signing);
+                }
+                _ => {}
+            }
+        }
+        match self.checks.first() {
+            None => Ok(()),
+            Some(check) if check.is_token() => Err("only the token's digest is known: pass it with --token".into()),
+            Some(_) => Err("only the provider has the private key to sign with: have it send a test event".into()),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.checks.is_empty()
+    }
+
+    pub fn signs_url(&self) -> bool {
+        self.checks.iter().any(Verify::signs_url)
+    }
+
+    pub fn reads_body(&self) -> bool {
+        self.checks.iter().any(Verify::reads_body)
+    }
+
+    pub fn is_token_header(&self, name: &HeaderName) -> bool {
+        self.checks.iter().any(|check| check.is_token() && check.uses_header(name))
+    }
+
+    pub fn is_proof_header(&self, name: &HeaderName) -> bool {
+        self.checks.iter().any(|check| check.uses_header(name))
+    }
+
+    /// Where a body holds the token itself.
+    pub fn token_fields(&self) -> impl Iterator<Item = Pointer> {
+        self.checks.iter().filter(|check| check.is_token()).flat_map(|check| {
+            check.field.iter().map(|field| check.each.as_ref().map_or(field.clone(), |each| each.join(field)))
+        })
+    }
+
+    pub fn late_delivery_note(&self) -> Option<&'static str> {
+        let check = self.checks.first().filter(|check| !check.is_token() && !check.resigns())?;
+        Some(if check.hash().is_none() {
+            "only the provider can sign, so its signature is passed on as it came, and is removed from an item of a \
+             batch: a handler that checks its age refuses late deliveries. Give the destination a `secret` and \
+             verify that instead"
+        } else if check.has_timestamp() {
+            "the provider's signature is passed on as it came, with its original time: a handler that checks that \
+             time refuses late deliveries. Turn that check off, or give the destination a `secret` and verify that \
+             instead"
+        } else {
+            "the provider's signature is passed on as it came. It has no time, so it stays valid while the handler \
+             has the key that it was made with"
+        })
+    }
+
+    fn with_keys<'a>(&self, credentials: &'a Credentials) -> impl Iterator<Item = (&Verify, &'a [Key])> {
+        self.checks.iter().zip(credentials.keys.iter().map(Vec::as_slice))
+    }
+}
+
+impl Verify {
+    fn is_token(&self) -> bool {
+        matches!(self.scheme, Scheme::Token | Scheme::Basic)
+    }
+
+    /// Whether the request tries this way at all.
+    fn is_offered(&self, request: &Request) -> bool {
+        self.header.as_ref().is_none_or(|header| request.headers.contains_key(&header.name))
+            || self.query.is_some() && !request.query.is_empty()
+    }
+
+    fn uses_header(&self, name: &HeaderName) -> bool {
+        let mut own =
+            self.header.iter().chain(&self.timestamp_header).chain(self.twins.iter().map(|twin| &twin.header));
+        own.any(|header| header.name == name)
+            || self.scheme == Scheme::Twilio && name == twilio::SETTINGS
+            || self.scheme == Scheme::Hubspot && name.as_str().starts_with(hubspot::OLDER_SIGNATURE.as_str())
+    }
+
+    fn signs_url(&self) -> bool {
+        self.scheme == Scheme::Twilio || self.signed.has(&SignedPart::Url)
+    }
+
+    fn covers_body(&self) -> bool {
+        self.scheme != Scheme::Mercadopago
+            && (self.signed.has(&SignedPart::Body) || self.signed.has(&SignedPart::Payload))
+    }
+
+    fn reads_body(&self) -> bool {
+        !self.field.is_empty()
+            || self.timestamp_field.is_some()
+            || self.scheme == Scheme::Mercadopago
+            || self.signed.0.iter().any(|part| matches!(part, SignedPart::Field(_)))
+    }
+
+    fn has_timestamp(&self) -> bool {
+        self.timestamp_prefix.is_some() || self.timestamp_header.is_some() || self.timestamp_field.is_some()
+    }
+
+    /// Signing anew would vouch for an unsigned body, or have to change a stored one.
+    fn resigns(&self) -> bool {
+        self.hash().is_some() && self.covers_body() && !self.reads_body()
+    }
+}

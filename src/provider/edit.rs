@@ -1,0 +1,73 @@
+//! Small changes to a request that leave the rest of it as it was.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue};
+
+use crate::model::Request;
+use crate::template::form;
+
+/// `HeaderMap::remove` would move the last header into the gap.
+pub(super) fn remove_headers(request: &mut Request, unwanted: impl Fn(&HeaderName) -> bool) {
+    if request.headers.keys().any(&unwanted) {
+        let kept = request.headers.iter().filter(|(name, _)| !unwanted(name));
+        request.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+    }
+}
+
+/// Text that no header can hold is left out; the configuration has refused any that matters.
+pub(super) fn set_header(request: &mut Request, name: &HeaderName, value: &str) {
+    if let Ok(value) = HeaderValue::from_str(value) {
+        request.headers.insert(name, value);
+    }
+}
+
+/// Gives `change` each parameter of this name, as written, and puts its answer there; `None` drops the parameter.
+pub(super) fn change_parameter(query: &str, name: &str, change: impl Fn(&str) -> Option<String>) -> String {
+    let is_named = |field: &str| *form::split_field(field.as_bytes()).0 == *name.as_bytes();
+    let fields = query.split('&').filter_map(|field| if is_named(field) { change(field) } else { Some(field.into()) });
+    fields.collect::<Vec<_>>().join("&")
+}
+
+pub(super) fn set_parameter(request: &mut Request, name: &str, value: &[u8]) {
+    let field = format!("{}={}", form::encode(name.as_bytes()), form::encode(value));
+    request.query = match form::field(request.query.as_bytes(), name) {
+        Some(_) => change_parameter(&request.query, name, |_| Some(field.clone())),
+        None if request.query.is_empty() => field,
+        None => format!("{}&{field}", request.query),
+    };
+}
+
+/// The stretches of `whole` that no cut covers.
+pub(super) fn outside(whole: Range<usize>, mut cuts: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    cuts.sort_unstable_by_key(|cut| cut.start);
+    let mut kept = Vec::with_capacity(cuts.len() + 1);
+    let mut at = whole.start;
+    for cut in cuts {
+        if at < cut.start {
+            kept.push(at..cut.start);
+        }
+        at = at.max(cut.end);
+    }
+    if at < whole.end {
+        kept.push(at..whole.end);
+    }
+    kept
+}
+
+/// `bytes` with each range replaced. A range inside an earlier one is passed over.
+pub(super) fn splice<T: AsRef<[u8]>>(bytes: &[u8], mut changes: Vec<(Range<usize>, T)>) -> Bytes {
+    changes.sort_by_key(|(range, _)| range.start);
+    let mut changed = Vec::with_capacity(bytes.len());
+    let mut at = 0;
+    for (range, replacement) in changes {
+        if at <= range.start {
+            changed.extend_from_slice(&bytes[at..range.start]);
+            changed.extend_from_slice(replacement.as_ref());
+            at = range.end;
+        }
+    }
+    changed.extend_from_slice(&bytes[at..]);
+    changed.into()
+}

@@ -1,0 +1,120 @@
+//! One item's type, key, entity, slot and fingerprint.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Reader, Unkeyed};
+use crate::model::{Item, Place, Slot};
+use crate::provider::edit::outside;
+use crate::provider::preset::Rule;
+use crate::template::json::Value;
+use crate::template::{Scope, bounded, escape_key_part, sha256_label};
+
+/// What splitting knows about an item.
+pub(super) struct Found<'a> {
+    /// `None` for a part of the envelope that no path expects: an ID in it may name an account or a batch.
+    pub rules: Option<&'a [usize]>,
+    /// Where the name of the list that holds the item starts.
+    pub list_name_at: Option<usize>,
+    pub place: Place,
+}
+
+impl Reader {
+    pub(super) fn describe<'q>(
+        &self,
+        rule: &Rule,
+        scope: &mut Scope,
+        found: Found,
+        index: usize,
+        query: impl Fn() -> &'q String,
+    ) -> Item {
+        let kind = bounded(kind(rule, scope, found.list_name_at).unwrap_or_default());
+        scope.set_kind(kind.clone());
+        let content = self.content(scope);
+        let slot = slot(rule, scope);
+        let key = || {
+            let own = rule.key.as_ref().filter(|_| found.rules.is_some()).and_then(|key| key.render_key(scope));
+            own.or_else(|| match self.unkeyed {
+                Unkeyed::Hash => Some(content_key(rule, scope, &content, query())),
+                Unkeyed::Generic => self.idempotency_key(scope, index),
+                Unkeyed::New => None,
+            })
+        };
+        Item {
+            key: if slot.is_some() { None } else { key() },
+            entity: rule.entity.as_ref().and_then(|entity| entity.render_key(scope)),
+            fingerprint: xxh3_64(if content.is_empty() { query().as_bytes() } else { &content }),
+            place: found.place,
+            kind,
+            slot,
+        }
+    }
+
+    /// The item's bytes, less the values that change between attempts.
+    fn content<'s>(&self, scope: &'s Scope) -> Cow<'s, [u8]> {
+        let cuts: Vec<_> = self.ignore.iter().filter_map(|field| scope.find(field)).map(Value::span).collect();
+        let parsed = if cuts.is_empty() { None } else { scope.item().zip(scope.document().ok()) };
+        let Some((item, document)) = parsed else { return scope.item_bytes().into() };
+        let pieces: Vec<_> = outside(item.span(), cuts).into_iter().map(|piece| &document.bytes()[piece]).collect();
+        pieces.concat().into()
+    }
+
+    /// The header names a request, so the items of a batch are numbered under it.
+    fn idempotency_key(&self, scope: &Scope, index: usize) -> Option<String> {
+        let header = scope.request().headers.get("idempotency-key").filter(|value| !value.is_empty())?;
+        let mut key = String::new();
+        escape_key_part(&mut key, header.as_bytes(), "");
+        Some(bounded(if self.paths.is_empty() { key } else { format!("{key}:{}", index + 1) }))
+    }
+}
+
+fn kind(rule: &Rule, scope: &Scope, list_name_at: Option<usize>) -> Option<String> {
+    let name = match (&rule.type_is_member_except, &rule.kind) {
+        (Some(except), _) => {
+            scope.item()?.children().find(|child| !except.iter().any(|name| child.is_named(name)))?.name()?
+        }
+        (None, Some(kind)) => return kind.render(scope),
+        (None, None) => {
+            rule.each.as_ref().and(list_name_at).and_then(|at| scope.document().ok()?.value_at(at).text())?
+        }
+    };
+    Some(String::from_utf8_lossy(&name).into_owned())
+}
+
+/// The same body at another subpath or with another query is another event.
+fn content_key(rule: &Rule, scope: &Scope, content: &[u8], query: &str) -> String {
+    let context = rule.hash_with.as_ref().and_then(|context| context.render_key(scope)).unwrap_or_default();
+    let context = [context.as_str(), &scope.request().subpath, query];
+    let mut hasher = Sha256::new();
+    if context.iter().any(|text| !text.is_empty()) {
+        for text in context {
+            hasher.update((text.len() as u64).to_be_bytes());
+            hasher.update(text);
+        }
+    }
+    sha256_label(hasher.chain_update(content))
+}
+
+/// `None` also where the slot cannot be named, which makes the item an ordinary event.
+fn slot(rule: &Rule, scope: &Scope) -> Option<Slot> {
+    let mut name = rule.slot.as_ref()?.render_key(scope)?;
+    let mut append = |text: Cow<[u8]>| {
+        name.push(':');
+        escape_key_part(&mut name, &text, ":");
+    };
+    if let Some((path, item)) = rule.slot_with.as_ref().and_then(|path| Some((path, scope.item()?))) {
+        item.select(path.segments(), &mut |value| match value {
+            Some(object) if object.is_object() => {
+                object.children().filter_map(|child| child.name()).for_each(&mut append)
+            }
+            _ => value.and_then(Value::text).into_iter().for_each(&mut append),
+        });
+    }
+    let version = rule.version.as_ref().and_then(|version| version.render(scope));
+    let version =
+        version.and_then(|text| text.parse().ok().or_else(|| Some(text.parse::<Timestamp>().ok()?.as_millisecond())));
+    Some(Slot { name: bounded(name), version })
+}

@@ -1,0 +1,126 @@
+//! A preset as it is written. docs/custom-providers.md describes each setting.
+
+mod values;
+mod verify;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::handshake::Handshake;
+use crate::template::Template;
+use crate::template::json::Pointer;
+use values::{ContentType, Glob, HttpMethod, Status};
+pub(super) use values::{Header, List};
+pub use values::{Split, Tolerance};
+pub(super) use verify::{Encoding, Scheme, SecretEncoding, SignedPart, TimeFormat, Verify};
+
+/// How to verify, answer, split and key one provider's requests.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Preset {
+    #[serde(default)]
+    pub(super) about: About,
+    #[serde(default = "only_post")]
+    pub(super) methods: Vec<HttpMethod>,
+    #[serde(default)]
+    pub(super) choose_secret: bool,
+    pub(super) verify: Verify,
+    #[serde(default)]
+    pub(super) or_verify: Vec<Verify>,
+    pub(super) handshake: Option<Handshake>,
+    pub(super) reply: Option<SuccessReply>,
+    #[serde(default)]
+    pub(super) credentials: Vec<Pointer>,
+    #[serde(default)]
+    pub(super) split: Split,
+    pub(super) key: Option<Template>,
+    #[serde(rename = "type")]
+    pub(super) kind: Option<Template>,
+    pub(super) entity: Option<Template>,
+    pub(super) hash_with: Option<Template>,
+    #[serde(default)]
+    pub(super) equal_content_can_repeat: bool,
+    #[serde(default)]
+    pub(super) ignore: Vec<Pointer>,
+    #[serde(default, rename = "item")]
+    pub(super) rules: Vec<Rule>,
+    #[serde(default)]
+    pub(super) sample: Sample,
+}
+
+fn only_post() -> Vec<HttpMethod> {
+    vec![HttpMethod(http::Method::POST)]
+}
+
+impl Preset {
+    pub fn builtin(name: &str) -> Option<Self> {
+        Some(toml::from_str(super::preset_text(name)?).expect("the tests load every built-in preset"))
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+}
+
+/// What `init`, `providers` and the docs tell the user.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct About {
+    pub title: String,
+    /// One line: how a request is verified.
+    pub summary: String,
+    /// Where the provider shows its secret.
+    pub secret_hint: String,
+    /// Where to enter the URL.
+    pub register_hint: String,
+    /// What is unsigned, unconfirmed or cannot be stood in for.
+    pub caveats: String,
+}
+
+/// How to read one kind of item.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Rule {
+    pub each: Option<Pointer>,
+    pub when: BTreeMap<Template, List<Glob>>,
+    #[serde(rename = "type")]
+    pub kind: Option<Template>,
+    /// The type is the name of the item's first member that is not one of these.
+    pub type_is_member_except: Option<Vec<String>>,
+    pub key: Option<Template>,
+    pub entity: Option<Template>,
+    pub hash_with: Option<Template>,
+    pub slot: Option<Template>,
+    /// Adds to the slot's name the values, or an object's member names, found here.
+    pub slot_with: Option<Pointer>,
+    pub version: Option<Template>,
+    pub reply: Option<SuccessReply>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SuccessReply {
+    pub status: Status,
+    pub content_type: ContentType,
+    pub body: String,
+}
+
+/// What `hookbox send` sends. `<id>` and `<number>` become new values each time.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Sample {
+    pub content_type: String,
+    pub headers: BTreeMap<Header, String>,
+    pub body: String,
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self {
+            content_type: "application/json".into(),
+            headers: BTreeMap::new(),
+            body: r#"{"id":"<id>","type":"hookbox.test"}"#.into(),
+        }
+    }
+}

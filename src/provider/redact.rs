@@ -1,0 +1,100 @@
+//! Keeping a provider's credentials out of the store, the output and other people's servers.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, PROXY_AUTHORIZATION};
+use memchr::memmem;
+
+use super::edit::{remove_headers, splice};
+use super::{Provider, inflate};
+use crate::model::Request;
+use crate::template::form;
+use crate::template::json::{self, Document, Value};
+
+const MASK: &str = "***";
+
+impl Provider {
+    /// Before storing: removes tokens and passwords from the headers and the query. Signatures stay.
+    /// A token in the query leaves its bare name behind, which `sign` fills in and `strip_signatures` removes.
+    pub fn strip_credentials(&self, request: &mut Request) {
+        self.auth.mark_query_tokens(request);
+        remove_headers(request, |name| {
+            name == AUTHORIZATION || name == PROXY_AUTHORIZATION || self.auth.is_token_header(name)
+        });
+    }
+
+    /// For a destination with its own secret: removes the provider's signatures and blanks its credentials.
+    pub fn strip_signatures(&self, request: &mut Request) {
+        self.auth.remove_query_marks(request);
+        remove_headers(request, |name| name == AUTHORIZATION || self.auth.is_proof_header(name));
+        if self.body_credentials.is_empty() {
+            return;
+        }
+        // The body was within max_body when it arrived.
+        if let Some(blanked) = inflate(request, usize::MAX).and_then(|plain| self.redact(&plain, "")) {
+            request.body = blanked;
+            remove_headers(request, |name| name == CONTENT_ENCODING);
+        }
+    }
+
+    /// An inflated body with its credentials masked.
+    pub fn mask(&self, body: &Bytes) -> Bytes {
+        if self.body_credentials.is_empty() {
+            return body.clone();
+        }
+        self.redact(body, MASK).unwrap_or_else(|| body.clone())
+    }
+
+    /// `None` if the body holds no credential.
+    fn redact(&self, body: &[u8], replacement: &str) -> Option<Bytes> {
+        let mut changes = self.changes_to_json(body, replacement);
+        if !json::looks_like(body) {
+            changes.extend(self.changes_to_form(body, replacement));
+        }
+        (!changes.is_empty()).then(|| splice(body, changes))
+    }
+
+    fn changes_to_json(&self, body: &[u8], replacement: &str) -> Vec<(Range<usize>, String)> {
+        let document = Document::parse(body.into());
+        let mut spans = Vec::new();
+        for path in &self.body_credentials {
+            match &document {
+                Ok(document) => document.root().select(path.segments(), &mut |value| {
+                    spans.extend(value.filter(|value| value.text().is_some()).map(Value::span));
+                }),
+                Err(_) => spans.extend(path.segments().last().into_iter().flat_map(|name| strings_after(body, name))),
+            }
+        }
+        spans.into_iter().map(|span| (span, format!("\"{replacement}\""))).collect()
+    }
+
+    fn changes_to_form(&self, body: &[u8], replacement: &str) -> Vec<(Range<usize>, String)> {
+        let change = |(name, value): (std::borrow::Cow<[u8]>, &[u8])| {
+            let start = body.element_offset(value.first()?)?;
+            let is_credential = |path: &json::Pointer| matches!(path.segments(), [only] if *only.as_bytes() == *name);
+            let changed = if self.body_credentials.iter().any(is_credential) {
+                replacement.to_owned()
+            } else if *name == *b"payload" {
+                let payload = form::decode(value);
+                let changes = self.changes_to_json(&payload, replacement);
+                (!changes.is_empty()).then(|| form::encode(&splice(&payload, changes)))?
+            } else {
+                return None;
+            };
+            Some((start..start + value.len(), changed))
+        };
+        form::fields(body).filter_map(change).collect()
+    }
+}
+
+/// In a body that cannot be parsed, each string that follows `"name":`, even one that is cut short.
+fn strings_after(body: &[u8], name: &str) -> Vec<Range<usize>> {
+    let quoted = format!("\"{name}\"");
+    let string_after = |at: usize| {
+        let rest = body[at + quoted.len()..].trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
+        let start = body.len() - rest.len();
+        (rest.first() == Some(&b'"')).then(|| start..json::string_end(body, start).unwrap_or(body.len()))
+    };
+    memmem::find_iter(body, &quoted).filter_map(string_after).collect()
+}
