@@ -38,3 +38,15 @@ fn the_application_goes_away_comes_back_and_closes_idle_connections() {
     app.come_back();
     assert_eq!(Connection::open(app.addr()).unwrap().response().unwrap_err().kind(), ErrorKind::UnexpectedEof);
 }
+
+#[test]
+fn the_application_listens_on_ipv6_and_on_a_unix_socket() {
+    let app = App::start_on(std::net::Ipv6Addr::LOCALHOST.into());
+    assert_eq!(Request::get("/").send_to(app.addr()).unwrap().status, 200);
+
+    let dir = tempfile::tempdir().unwrap();
+    let app = App::start_unix(&dir.path().join("app.sock"));
+    let mut stream = std::os::unix::net::UnixStream::connect(dir.path().join("app.sock")).unwrap();
+    std::io::Write::write_all(&mut stream, &Request::get("/local").to_bytes()).unwrap();
+    assert_eq!(app.request(1).target, "/local");
+}

@@ -3,4 +3,27 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod alerts;
+mod authentication;
+mod backup;
+mod commands;
+mod config;
+mod flow;
+mod forwarding;
 mod harness;
+mod keys;
+mod ledger;
+mod lifecycle;
+mod limits;
+mod ordering;
+mod receiving;
+mod reload;
+mod replay;
+mod retention;
+mod retries;
+mod routing;
+mod sqlite;
+mod states;
+mod tail;
+mod terminal;
+mod tools;

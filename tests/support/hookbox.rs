@@ -64,9 +64,16 @@ impl Hookbox {
     /// Starts the server and waits until it is ready. `adjust` may set its environment or limits.
     #[track_caller]
     pub fn serve_with(&mut self, adjust: impl FnOnce(&mut Command)) {
+        let mut command = self.command(&["serve"]);
+        adjust(&mut command);
+        self.serve_as(&mut command);
+    }
+
+    /// As `serve`, through a wrapper that ends by becoming the server.
+    #[track_caller]
+    pub fn serve_as(&mut self, command: &mut Command) {
         assert!(self.server.is_none(), "the server is already running");
-        let server = Process::spawn_with(&mut self.command(&["serve"]), adjust);
-        let server = self.server.insert(server);
+        let server = self.server.insert(Process::spawn(command));
         eventually("the server is ready", || {
             assert!(server.is_running(), "the server ended before it was ready");
             announced(server, "listening on ").is_some()

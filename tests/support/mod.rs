@@ -10,6 +10,7 @@ mod http;
 mod port;
 mod process;
 pub mod sign;
+mod traffic;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ pub use http::{Connection, Headers, Request, Response};
 pub use port::Port;
 pub use process::{Output, Process};
 pub use serde_json::{Value, json};
+pub use traffic::Traffic;
 
 /// How long anything may take before a test fails. Generous, since only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -51,6 +53,14 @@ pub fn throughout(millis: u64, what: &str, mut holds: impl FnMut() -> bool) {
         assert!(holds(), "it stopped being true that {what}");
         sleep(Duration::from_millis(10));
     }
+}
+
+/// A time clearly after all that has happened and before all that follows, on a clock that counts milliseconds.
+pub fn moment() -> jiff::Timestamp {
+    sleep(Duration::from_millis(2));
+    let now = jiff::Timestamp::now();
+    sleep(Duration::from_millis(2));
+    now
 }
 
 /// One member of each object, as text.

@@ -47,6 +47,13 @@ pub fn stripe_with(secret: &str, time: i64, body: impl AsRef<[u8]>) -> Request {
     Request::post("/hooks/stripe", body).with("Content-Type", JSON).with("Stripe-Signature", signature)
 }
 
+/// Whether a Stripe handler that holds `secret` would take this request now.
+pub fn stripe_accepts(secret: &str, request: &Request) -> bool {
+    let values = |name| request.header("Stripe-Signature").split(',').filter_map(move |part| part.strip_prefix(name));
+    let time: i64 = values("t=").next().unwrap().parse().unwrap();
+    (now() - time).abs() <= 300 && values("v1=").any(|signature| signature == stripe_v1(secret, time, &request.body))
+}
+
 /// `X-Hub-Signature-256`, as GitHub and Meta write it.
 pub fn hub_signature(secret: &str, body: &[u8]) -> String {
     format!("sha256={}", mac_hex(secret, &[body]))
@@ -78,7 +85,7 @@ pub fn standard(id: &str, time: i64, body: impl AsRef<[u8]>) -> Request {
 
 /// Whether a Standard Webhooks receiver that holds `secret` would take this request now.
 pub fn standard_accepts(secret: &str, request: &Request) -> bool {
-    let time = request.header("webhook-timestamp").parse().unwrap();
+    let time: i64 = request.header("webhook-timestamp").parse().unwrap();
     let expected = standard_v1(secret, request.header("webhook-id"), time, &request.body);
     (now() - time).abs() <= 300 && request.header("webhook-signature").split(' ').any(|entry| entry == expected)
 }
