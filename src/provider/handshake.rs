@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::auth::{Proof, standard};
 use super::{Credentials, Refusal, Reply};
 use crate::model::Request;
-use crate::template::{Scope, form};
+use crate::template::{Scope, form, json};
 
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -86,11 +86,9 @@ fn meta(credentials: &Credentials, request: &Request) -> Result<Reply, Refusal> 
     Err(Refusal::new(StatusCode::FORBIDDEN, cause.into()))
 }
 
-/// The check holds nothing but the flag and a token, so no event is mistaken for it.
+/// Slack's own framework answers this before it looks for a signature.
 fn is_slack_certificate_check(body: &[u8]) -> bool {
-    let mut fields = form::fields(body);
-    fields.all(|(name, _)| matches!(&*name, b"ssl_check" | b"token"))
-        && form::field(body, "ssl_check").is_some_and(|flag| *flag == *b"1")
+    !json::looks_like(body) && form::field(body, "ssl_check").is_some_and(|flag| *flag == *b"1")
 }
 
 fn is_woocommerce_ping(body: &[u8]) -> bool {

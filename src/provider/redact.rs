@@ -61,7 +61,9 @@ impl Provider {
         for path in &self.body_credentials {
             match &document {
                 Ok(document) => document.root().select(path.segments(), &mut |value| {
-                    spans.extend(value.filter(|value| value.text().is_some()).map(Value::span));
+                    spans.extend(
+                        value.filter(|value| value.text().is_some_and(|text| !is_bare_url(&text))).map(Value::span),
+                    );
                 }),
                 Err(_) => spans.extend(path.segments().last().into_iter().flat_map(|name| strings_after(body, name))),
             }
@@ -86,6 +88,11 @@ impl Provider {
         };
         form::fields(body).filter_map(change).collect()
     }
+}
+
+/// Where a provider repeats the URL that it posts to, only a query or a user can hold a credential.
+fn is_bare_url(text: &[u8]) -> bool {
+    (text.starts_with(b"https://") || text.starts_with(b"http://")) && memchr::memchr2(b'?', b'@', text).is_none()
 }
 
 /// In a body that cannot be parsed, each string that follows `"name":`, even one that is cut short.

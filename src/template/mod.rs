@@ -36,7 +36,7 @@ enum Piece {
     Part {
         /// The first that is present gives the value.
         choices: Vec<Lookup>,
-        /// The characters that can mark this part's end, if another part follows.
+        /// The characters that its value cannot hold unescaped in a key.
         separators: String,
     },
 }
@@ -64,13 +64,6 @@ pub struct Part<'a> {
     pub before: &'a str,
 }
 
-/// A part's value, exactly as the sender gave it.
-struct Filled<'a> {
-    bytes: &'a [u8],
-    is_subpath: bool,
-    separators: &'a str,
-}
-
 impl Template {
     pub fn is_literal(&self) -> bool {
         self.lookups().next().is_none()
@@ -90,56 +83,33 @@ impl Template {
 
     /// `None` if a required part is absent.
     pub fn render(&self, scope: &Scope) -> Option<String> {
-        self.fill(scope, false, |text, part| text.push_str(&String::from_utf8_lossy(part.bytes))).map(|(text, _)| text)
+        self.render_with(scope, false, |text, value, _| text.push_str(value))
     }
 
     /// Renders with each value passed through `escape`. An empty `{subpath}` counts as present.
     pub fn render_escaped(&self, scope: &Scope, escape: impl Fn(Part<'_>) -> String) -> Option<String> {
-        let write = |text: &mut String, part: Filled| {
-            let value = String::from_utf8_lossy(part.bytes);
-            let escaped = escape(Part { value: &value, is_subpath: part.is_subpath, before: text });
+        self.render_with(scope, true, |text, value, is_subpath| {
+            let escaped = escape(Part { value, is_subpath, before: text });
             text.push_str(&escaped);
-        };
-        self.fill(scope, true, write).map(|(text, _)| text)
+        })
     }
 
-    /// Renders text of bounded length in which different values never read the same.
-    /// `None` also if every part was optional and absent, since what is left would name any item.
-    pub fn render_key(&self, scope: &Scope) -> Option<String> {
-        let (text, parts) = self.fill(scope, false, |text, part| escape_key_part(text, part.bytes, part.separators))?;
-        (parts > 0 || self.is_literal() && !text.is_empty()).then(|| bounded(text))
-    }
-
-    /// The rendered text, and how many parts went into it.
-    fn fill(&self, scope: &Scope, empty_subpath: bool, write: impl Fn(&mut String, Filled)) -> Option<(String, usize)> {
+    fn render_with(
+        &self,
+        scope: &Scope,
+        empty_subpath: bool,
+        write: impl Fn(&mut String, &str, bool),
+    ) -> Option<String> {
         let mut text = String::new();
-        let mut parts = 0;
         for group in &self.groups {
-            let before = (text.len(), parts);
-            for piece in &group.pieces {
-                let (choices, separators) = match piece {
-                    Piece::Text(literal) => {
-                        text.push_str(literal);
-                        continue;
-                    }
-                    Piece::Part { choices, separators } => (choices, separators),
-                };
-                match choices.iter().find_map(|lookup| Some((lookup, scope.look_up(lookup)?))) {
-                    Some((lookup, bytes)) => {
-                        write(&mut text, Filled { bytes: &bytes, is_subpath: *lookup == Lookup::Subpath, separators });
-                        parts += 1;
-                    }
-                    None if group.optional => {
-                        text.truncate(before.0);
-                        parts = before.1;
-                        break;
-                    }
-                    None if empty_subpath && choices.contains(&Lookup::Subpath) => {}
-                    None => return None,
-                }
+            let write = |text: &mut String, part: Filled| {
+                write(text, &String::from_utf8_lossy(part.bytes), part.is_subpath);
+            };
+            if !group.fill(scope, empty_subpath && !group.optional, &mut text, write) && !group.optional {
+                return None;
             }
         }
-        Some((text, parts))
+        Some(text)
     }
 
     fn lookups(&self) -> impl Iterator<Item = &Lookup> {
@@ -150,11 +120,59 @@ impl Template {
     }
 }
 
+/// A part's value, exactly as the sender gave it.
+struct Filled<'a> {
+    bytes: &'a [u8],
+    is_subpath: bool,
+    separators: &'a str,
+}
+
+impl Group {
+    /// Appends the whole group; or, if a part is absent, nothing, and returns false.
+    fn fill(
+        &self,
+        scope: &Scope,
+        empty_subpath: bool,
+        text: &mut String,
+        mut write: impl FnMut(&mut String, Filled),
+    ) -> bool {
+        let start = text.len();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(literal) => text.push_str(literal),
+                Piece::Part { choices, separators } => {
+                    match choices.iter().find_map(|lookup| Some((lookup, scope.look_up(lookup)?))) {
+                        Some((lookup, bytes)) => {
+                            write(text, Filled { bytes: &bytes, is_subpath: *lookup == Lookup::Subpath, separators });
+                        }
+                        None if empty_subpath && choices.contains(&Lookup::Subpath) => {}
+                        None => {
+                            text.truncate(start);
+                            return false;
+                        }
+                    }
+                }
+            }
+        }
+        true
+    }
+
+    /// The group's text, without its parts.
+    fn literals(&self) -> String {
+        self.pieces
+            .iter()
+            .filter_map(|piece| if let Piece::Text(text) = piece { Some(&**text) } else { None })
+            .collect()
+    }
+}
+
 impl FromStr for Template {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self { groups: parse::groups(text)?, text: text.to_owned() })
+        let mut groups = parse::groups(text)?;
+        key::note_separators(&mut groups);
+        Ok(Self { groups, text: text.to_owned() })
     }
 }
 

@@ -42,7 +42,6 @@ pub(super) fn groups(text: &str) -> Result<Vec<Group>, String> {
         return Err("a `[` is never closed: end the optional text with `]`".into());
     }
     groups.push(Group { optional: false, pieces });
-    note_separators(&mut groups);
     Ok(groups)
 }
 
@@ -65,21 +64,6 @@ fn split_at_bracket(pieces: &mut Vec<Piece>, piece: usize, at: usize) -> Vec<Pie
         text.pop();
     }
     inside
-}
-
-/// Works backwards, as a part's end can be marked by any text between it and the last part.
-fn note_separators(groups: &mut [Group]) {
-    let mut later: Option<String> = None;
-    for piece in groups.iter_mut().flat_map(|group| &mut group.pieces).rev() {
-        match piece {
-            Piece::Part { separators, .. } => separators.clone_from(later.get_or_insert_default()),
-            Piece::Text(text) => {
-                if let Some(later) = &mut later {
-                    later.extend(text.chars().next().filter(|first| !later.contains(*first)));
-                }
-            }
-        }
-    }
 }
 
 fn lookup(text: &str) -> Result<Lookup, String> {

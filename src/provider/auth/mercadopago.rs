@@ -4,7 +4,7 @@ use super::in_body;
 use super::message::Message;
 use crate::model::Request;
 use crate::provider::edit::set_parameter;
-use crate::template::json::Pointer;
+use crate::template::json::{Pointer, Unreadable};
 use crate::template::{Names, Scope, form};
 
 const ID: &str = "data.id";
@@ -35,6 +35,11 @@ pub(super) fn copy_id_to_query(request: &mut Request) {
 }
 
 fn id_in_body(scope: &Scope) -> Result<Option<Vec<u8>>, String> {
-    let Some(body) = scope.item() else { return Ok(None) };
+    let body = match scope.document() {
+        Ok(document) => document.root(),
+        // The application could still read an ID there.
+        Err(why @ Unreadable::TooDeep) => return Err(format!("{why}, so its {ID} cannot be compared")),
+        Err(Unreadable::Syntax(_)) => return Ok(None),
+    };
     Ok(in_body::sole(body, &"/data/id".parse::<Pointer>()?)?.map(Vec::from))
 }

@@ -109,11 +109,10 @@ pub(super) fn sign(check: &Verify, keys: &[Key], request: &mut Request, signing:
 /// Puts in place all that the signature will cover.
 fn prepare(check: &Verify, request: &mut Request, signing: &Signing, timestamp: &str) -> Result<(), String> {
     for part in &check.signed.0 {
-        match part {
-            SignedPart::Header(header) if !request.headers.contains_key(&header.name) => {
-                set_header(request, &header.name, signing.id);
-            }
-            _ => {}
+        let SignedPart::Header(header) = part else { continue };
+        // The items of a batch cannot share its ID, or the application would take them for repeats.
+        if !request.headers.contains_key(&header.name) || signing.narrowed && header.name.as_str().ends_with("-id") {
+            set_header(request, &header.name, signing.id);
         }
     }
     if let Some(header) = &check.timestamp_header {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use http::Method;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
@@ -36,10 +37,14 @@ impl Reader {
         let content = self.content(scope);
         let slot = slot(rule, scope);
         let key = || {
-            let own = rule.key.as_ref().filter(|_| found.rules.is_some()).and_then(|key| key.render_key(scope));
-            own.or_else(|| match self.unkeyed {
-                Unkeyed::Hash => Some(content_key(rule, scope, &content, query())),
-                Unkeyed::Generic => self.idempotency_key(scope, index),
+            let own = rule.key.as_ref().filter(|_| found.rules.is_some());
+            let filled = own.and_then(|template| {
+                let key = template.render_key(scope)?;
+                Some(if template.reads_body() { key } else { self.numbered(key, index) })
+            });
+            filled.or_else(|| match self.unkeyed {
+                Unkeyed::Hash => Some(content_key(rule, scope, &content, &kind, query())),
+                Unkeyed::Generic => idempotency_key(scope).map(|key| self.numbered(key, index)),
                 Unkeyed::New => None,
             })
         };
@@ -62,13 +67,17 @@ impl Reader {
         pieces.concat().into()
     }
 
-    /// The header names a request, so the items of a batch are numbered under it.
-    fn idempotency_key(&self, scope: &Scope, index: usize) -> Option<String> {
-        let header = scope.request().headers.get("idempotency-key").filter(|value| !value.is_empty())?;
-        let mut key = String::new();
-        escape_key_part(&mut key, header.as_bytes(), "");
-        Some(bounded(if self.paths.is_empty() { key } else { format!("{key}:{}", index + 1) }))
+    /// A key that comes from outside the body names the request, so the items of a batch are numbered under it.
+    fn numbered(&self, key: String, index: usize) -> String {
+        if self.paths.is_empty() { key } else { format!("{key}:{}", index + 1) }
     }
+}
+
+fn idempotency_key(scope: &Scope) -> Option<String> {
+    let header = scope.request().headers.get("idempotency-key").filter(|value| !value.is_empty())?;
+    let mut key = String::new();
+    escape_key_part(&mut key, header.as_bytes(), "");
+    Some(bounded(key))
 }
 
 fn kind(rule: &Rule, scope: &Scope, list_name_at: Option<usize>) -> Option<String> {
@@ -84,10 +93,13 @@ fn kind(rule: &Rule, scope: &Scope, list_name_at: Option<usize>) -> Option<Strin
     Some(String::from_utf8_lossy(&name).into_owned())
 }
 
-/// The same body at another subpath or with another query is another event.
-fn content_key(rule: &Rule, scope: &Scope, content: &[u8], query: &str) -> String {
+/// The same bytes with another method, subpath or query, or a type that they do not show, are another event.
+fn content_key(rule: &Rule, scope: &Scope, content: &[u8], kind: &str, query: &str) -> String {
+    let request = scope.request();
+    let method = if request.method == Method::POST { "" } else { request.method.as_str() };
+    let is_told_apart = rule.kind.as_ref().is_none_or(|kind| !kind.reads_body());
     let context = rule.hash_with.as_ref().and_then(|context| context.render_key(scope)).unwrap_or_default();
-    let context = [context.as_str(), &scope.request().subpath, query];
+    let context = [context.as_str(), method, &request.subpath, query, if is_told_apart { kind } else { "" }];
     let mut hasher = Sha256::new();
     if context.iter().any(|text| !text.is_empty()) {
         for text in context {
