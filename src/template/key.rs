@@ -1,5 +1,7 @@
 //! Spelling values so that different ones never make the same key, while usual ones stay as they are.
 
+use std::borrow::Cow;
+
 use sha2::{Digest, Sha256};
 
 use super::{Filled, Group, Piece, Scope, Template};
@@ -74,7 +76,7 @@ pub(super) fn note_separators(groups: &mut [Group]) {
 /// and a backslash that would itself read as such an escape.
 pub fn escape_key_part(key: &mut String, value: &[u8], separators: &str) {
     let escape = |key: &mut String, bytes: &[u8]| key.extend(bytes.iter().map(|byte| format!("\\x{byte:02X}")));
-    for chunk in value.utf8_chunks() {
+    for chunk in abridged(value.into()).utf8_chunks() {
         let mut rest = chunk.valid();
         while let Some(at) = rest.find(|next| next == '\\' || separators.contains(next)) {
             let (found, after) = rest[at..].split_at(rest.ceil_char_boundary(at + 1) - at);
@@ -89,6 +91,14 @@ pub fn escape_key_part(key: &mut String, value: &[u8], separators: &str) {
         key.push_str(rest);
         escape(key, chunk.invalid());
     }
+}
+
+/// A value that no key could hold whole, cut to its start and its digest. Doing it twice changes nothing.
+pub(super) fn abridged(value: Cow<[u8]>) -> Cow<[u8]> {
+    if value.len() <= 2 * MAX_KEY_BYTES {
+        return value;
+    }
+    [&value[..MAX_KEY_BYTES], b"\xFF", &Sha256::digest(&value)].concat().into()
 }
 
 /// Replaces the tail of overlong text with a digest of the whole.

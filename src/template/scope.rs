@@ -6,6 +6,7 @@ use std::cell::{OnceCell, RefCell};
 use sha2::{Digest, Sha256};
 
 use super::json::{self, Document, Pointer, Unreadable, Value};
+use super::key::abridged;
 use super::{Lookup, form};
 use crate::model::Request;
 
@@ -28,7 +29,8 @@ pub struct Scope<'a> {
     document: OnceCell<Result<Document<'a>, Unreadable>>,
     /// Where each value that encloses the item starts, outermost first.
     ancestors: OnceCell<Vec<usize>>,
-    climbs: RefCell<Vec<Climb>>,
+    /// Kept only while the items of a batch are being keyed.
+    climbs: Option<RefCell<Vec<Climb>>>,
 }
 
 /// The last answer to a `../` pointer. Siblings share it, or each would search past all the others.
@@ -36,7 +38,7 @@ struct Climb {
     up: usize,
     pointer: Pointer,
     from: usize,
-    found: Option<usize>,
+    text: Option<Vec<u8>>,
 }
 
 impl<'a> Scope<'a> {
@@ -56,7 +58,7 @@ impl<'a> Scope<'a> {
             item_at: 0,
             document: OnceCell::new(),
             ancestors: OnceCell::new(),
-            climbs: RefCell::default(),
+            climbs: None,
         }
     }
 
@@ -65,6 +67,7 @@ impl<'a> Scope<'a> {
         self.item_at = item_at;
         self.ancestors = ancestors.into();
         self.kind = "".into();
+        self.climbs.get_or_insert_default();
     }
 
     pub fn set_kind(&mut self, kind: String) {
@@ -126,7 +129,7 @@ impl<'a> Scope<'a> {
     pub(super) fn look_up(&self, lookup: &Lookup) -> Option<Cow<'_, [u8]>> {
         let value = match lookup {
             Lookup::Json { up: 0, pointer } => self.find(pointer)?.text()?,
-            Lookup::Json { up, pointer } => self.climb(*up, pointer)?.text()?,
+            Lookup::Json { up, pointer } => self.climb(*up, pointer)?,
             Lookup::Header(name) => self.request.headers.get(name)?.as_bytes().into(),
             Lookup::Query(name) => self.query(name)?,
             Lookup::Form(name) => self.form(name)?,
@@ -139,22 +142,21 @@ impl<'a> Scope<'a> {
         (!value.is_empty()).then_some(value)
     }
 
-    fn climb(&self, up: usize, pointer: &Pointer) -> Option<Value<'_>> {
+    fn climb(&self, up: usize, pointer: &Pointer) -> Option<Cow<'_, [u8]>> {
         let document = self.document().ok()?;
         let ancestors = self.ancestors.get_or_init(|| document.ancestors(self.item_at));
         let from = ancestors[ancestors.len().checked_sub(up)?];
-        let mut climbs = self.climbs.borrow_mut();
+        let read = || document.value_at(from).find(pointer)?.text();
+        let Some(climbs) = &self.climbs else { return read() };
+        let mut climbs = climbs.borrow_mut();
         let is_same = |climb: &Climb| climb.up == up && climb.pointer == *pointer;
-        let found = match climbs.iter().find(|climb| is_same(climb) && climb.from == from) {
-            Some(climb) => climb.found,
-            None => {
-                let found = document.value_at(from).find(pointer).map(Value::start);
-                climbs.retain(|climb| !is_same(climb));
-                climbs.push(Climb { up, pointer: pointer.clone(), from, found });
-                found
-            }
-        };
-        Some(document.value_at(found?))
+        if let Some(climb) = climbs.iter().find(|climb| is_same(climb) && climb.from == from) {
+            return climb.text.clone().map(Cow::Owned);
+        }
+        let text = read().map(abridged);
+        climbs.retain(|climb| !is_same(climb));
+        climbs.push(Climb { up, pointer: pointer.clone(), from, text: text.as_deref().map(Vec::from) });
+        text
     }
 }
 

@@ -18,6 +18,12 @@ fn narrowing_removes_other_items_and_their_emptied_lists() {
 }
 
 #[test]
+fn lists_side_by_side_leave_no_stray_comma() {
+    let narrowed = Source::keyed("{hash}", "/*/*").narrowed(r#"{"a":[1], "b":[2], "c":[3]}"#);
+    assert_eq!(narrowed, [r#"{"a":[1]}"#, r#"{"b":[2]}"#, r#"{"c":[3]}"#]);
+}
+
+#[test]
 fn a_lone_item_goes_out_untouched() {
     let body = r#" { "events" : [ {"id":"a"} ] } "#;
     let place = Source::named("gocardless").items(body).remove(0).place;

@@ -135,3 +135,13 @@ fn a_sources_settings_override_every_rule() {
     let item = Source::with("telegram", overrides).items(r#"{"update_id":1,"message":{},"n":2}"#).remove(0);
     assert_eq!((item.kind.as_str(), item.key.as_deref()), ("x", Some("2")));
 }
+
+#[test]
+fn a_long_value_around_the_items_still_tells_them_apart() {
+    let long = "a".repeat(100_000);
+    let body = format!(r#"[{{"team":"{long}x","list":[1,2]}},{{"team":"{long}y","list":[1]}}]"#);
+    let source = Source::keyed("{../../team}:{hash}", "/*/list/*");
+    let keys = source.keys(&body);
+    assert_eq!(BTreeSet::from_iter(&keys).len(), 3);
+    assert_eq!(source.keys(&source.narrowed(&body)[2]), keys[2..]);
+}

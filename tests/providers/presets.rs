@@ -126,3 +126,21 @@ fn a_mistake_in_a_source_points_at_its_setting() {
         assert_eq!(setting(name, none(), Secrets { secrets: vec!["".into()], ..Secrets::default() }), "secret");
     }
 }
+
+#[test]
+fn a_preset_needs_only_a_few_lines() {
+    let preset = r#"
+        verify = { scheme = "hmac-sha256", header = "X-Signature", prefix = "sha256=" }
+        split = "/entry/*/changes/*"
+        type = "{/field}"
+
+        [[item]]
+        each = "/value/statuses/*"
+        type = "status"
+        key = "status:{/id}"
+    "#;
+    let source = Source::new(toml::from_str(preset).unwrap(), Overrides::default(), secrets(&["secret"]));
+    let items = source.items(r#"{"entry":[{"changes":[{"value":{"statuses":[{"id":1}]}},{"field":"other"}]}]}"#);
+    let read: Vec<_> = items.iter().map(|item| (item.kind.as_str(), &item.key.as_ref().unwrap()[..7])).collect();
+    assert_eq!(read, [("status", "status:"), ("other", "sha256:")]);
+}

@@ -116,6 +116,7 @@ fn nothing_unsigned_can_ride_along() {
         source.refuse(&Request { body: text(&request.body).replacen(from, to, 1).into(), ..request });
     };
     changed("adyen", r#""success":"true""#, r#""success":"true","amount":{"value":1}"#);
+    changed("adyen", r#""amount":"#, r#""amount":{"value":1},"amount":"#);
     changed("adyen", "}}]}", r#"}},{"other":{}}]}"#);
     changed("adyen", "}}]}", r#"}}],"notificationItems":[{"NotificationRequestItem":{}}]}"#);
     changed("msgraph", "}}]}", r#"}},{"id":"2"}]}"#);
