@@ -1,0 +1,198 @@
+//! Finding events by filter, a page at a time.
+//!
+//! A page must cost about the same with five million events as with fifty. So the filter picks the narrowest index
+//! that it can, as a few runs that are each in seq order, and takes at most a page from each.
+
+use std::fmt::Write;
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+use rusqlite::types::Value;
+use rusqlite::{Connection, Result, params_from_iter};
+
+use super::arrivals::BLOCK;
+use super::columns::{Millis, all, reason_text};
+use super::totals;
+use crate::model::{Filter, Status};
+
+/// With more runs than this, reading a page from each costs more than scanning a wider index.
+const MOST_RUNS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// Part of an index: a FROM clause that calls the events `e`, its values, and the column that orders it.
+struct Run {
+    from: &'static str,
+    seq: &'static str,
+    values: Vec<Value>,
+}
+
+/// The seqs of up to `limit` events in `within` that match `filter`, apart from its `grep`.
+pub fn seqs(
+    db: &Connection,
+    filter: &Filter,
+    within: RangeInclusive<u64>,
+    order: Order,
+    limit: usize,
+) -> Result<Vec<u64>> {
+    let (mut low, mut high) = narrow_by_time(db, filter, within)?.into_inner();
+    let (conditions, values) = conditions(filter);
+    let direction = if order == Order::NewestFirst { "DESC" } else { "ASC" };
+    let mut found: Vec<u64> = Vec::new();
+    for Run { from, seq, values: run_values } in runs(db, filter)? {
+        let sql =
+            format!("SELECT {seq} FROM {from} AND {seq} BETWEEN ? AND ?{conditions} ORDER BY 1 {direction} LIMIT ?");
+        let [low_value, high_value, limit_value] =
+            [low, high, limit as u64].map(|number| Value::Integer(number.try_into().unwrap_or(i64::MAX)));
+        let params = run_values.iter().chain([&low_value, &high_value]).chain(&values).chain([&limit_value]);
+        found.extend(all(db, &sql, params_from_iter(params), |row| row.get::<_, u64>(0))?);
+        found.sort_unstable_by(|a, b| if order == Order::NewestFirst { b.cmp(a) } else { a.cmp(b) });
+        found.dedup();
+        found.truncate(limit);
+        // Once the page is full, later runs need look no further than its end.
+        match (found.last(), order) {
+            (Some(last), Order::OldestFirst) if found.len() == limit => high = *last,
+            (Some(last), Order::NewestFirst) if found.len() == limit => low = *last,
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+fn narrow_by_time(db: &Connection, filter: &Filter, within: RangeInclusive<u64>) -> Result<RangeInclusive<u64>> {
+    if filter.since.is_none() && filter.until.is_none() {
+        return Ok(within);
+    }
+    let (since, until) = (filter.since.unwrap_or(Timestamp::MIN), filter.until.unwrap_or(Timestamp::MAX));
+    let (first_block, last_seq): (u64, u64) = db
+        .prepare_cached(
+            "SELECT ifnull(min(number), 1), ifnull(max(last_seq), 0) FROM blocks WHERE latest >= ? AND earliest < ?",
+        )?
+        .query_row((Millis(since), Millis(until)), |row| row.try_into())?;
+    Ok((first_block * BLOCK).max(*within.start())..=last_seq.min(*within.end()))
+}
+
+fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
+    let by_status = !filter.statuses.is_empty() || !filter.reasons.is_empty();
+    let by_event = !filter.sources.is_empty() || !filter.types.is_empty();
+    let by_delivery = by_status || !filter.destinations.is_empty();
+    let mut choices = Vec::new();
+    if by_delivery {
+        choices.push(delivery_runs(db, filter)?);
+    }
+    if !filter.types.is_empty() {
+        choices.push(type_runs(db, filter)?);
+    }
+    if !filter.sources.is_empty() {
+        let from = "events e INDEXED BY events_by_source WHERE e.source = ?";
+        choices.push(filter.sources.iter().map(|source| event_run(from, [source.as_str()])).collect());
+    }
+    // Dead and pending deliveries are few, as a rule. Delivered ones are most of the table.
+    let is_common = !by_status || filter.statuses.contains(&Status::Delivered);
+    if by_delivery && by_event && is_common && !choices[0].is_empty() {
+        choices.rotate_left(1);
+    }
+    let narrowest = choices.into_iter().find(|runs| runs.len() <= MOST_RUNS);
+    Ok(narrowest.unwrap_or_else(|| vec![event_run("events e NOT INDEXED WHERE true", [])]))
+}
+
+fn event_run<const N: usize>(from: &'static str, values: [&str; N]) -> Run {
+    Run { from, seq: "e.seq", values: values.map(text).into() }
+}
+
+fn sources(db: &Connection, filter: &Filter) -> Result<Vec<String>> {
+    if filter.sources.is_empty() { totals::sources(db) } else { Ok(filter.sources.clone()) }
+}
+
+fn delivery_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
+    let mut counts = totals::deliveries(db)?;
+    counts.retain(|count| {
+        filter.takes_source(&count.source) && filter.takes_delivery(&count.destination, count.status, count.reason)
+    });
+    let groups = counts.iter().map(|count| [&*count.destination, count.status.into(), reason_text(count.reason)]);
+    let from = "deliveries run INDEXED BY deliveries_by_status CROSS JOIN events e USING (seq)
+                WHERE run.destination = ? AND run.status = ? AND run.reason = ?";
+    let groups: std::collections::BTreeSet<_> = groups.collect();
+    let mut runs: Vec<_> = groups.into_iter().map(|group| Run { seq: "run.seq", ..event_run(from, group) }).collect();
+    for status in filter.statuses.iter().filter(|status| matches!(status, Status::Unrouted | Status::Duplicate)) {
+        let from = "events e INDEXED BY events_by_status WHERE e.status = ? AND e.source = ?";
+        runs.extend(sources(db, filter)?.iter().map(|source| event_run(from, [status.into(), source])));
+    }
+    Ok(runs)
+}
+
+/// A run for each stored type that matches, found by hopping through the index.
+fn type_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
+    let matching = "WITH RECURSIVE hop (type) AS (
+                        SELECT min(type) FROM events WHERE source = ?1 AND type >= ?2
+                        UNION ALL
+                        SELECT (SELECT min(type) FROM events WHERE source = ?1 AND type > hop.type)
+                        FROM hop WHERE substr(type, 1, length(?2)) = ?2)
+                    SELECT type FROM hop WHERE type GLOB ?3 LIMIT ?4";
+    let from = "events e INDEXED BY events_by_type WHERE e.source = ? AND e.type = ?";
+    let mut runs = Vec::new();
+    for source in sources(db, filter)? {
+        for pattern in &filter.types {
+            let prefix = pattern.split(['*', '?']).next();
+            let types =
+                all(db, matching, (&source, prefix, glob(pattern), MOST_RUNS + 1), |row| row.get::<_, String>(0))?;
+            runs.extend(types.iter().map(|kind| event_run(from, [&source, kind])));
+        }
+    }
+    Ok(runs)
+}
+
+/// The whole filter as SQL on `e`, whichever index supplies the candidates.
+fn conditions(filter: &Filter) -> (String, Vec<Value>) {
+    let (mut sql, mut values) = (String::new(), Vec::new());
+    let mut require = |condition: String, more: Vec<Value>| {
+        let _ = write!(sql, " AND {condition}");
+        values.extend(more);
+    };
+    let holes = |count: usize| vec!["?"; count].join(", ");
+    let texts = |list: &[String]| list.iter().map(|entry| text(entry)).collect::<Vec<_>>();
+    for (time, comparison) in [(filter.since, ">="), (filter.until, "<")] {
+        if let Some(time) = time {
+            require(format!("e.received_at {comparison} ?"), vec![time.as_millisecond().into()]);
+        }
+    }
+    if !filter.sources.is_empty() {
+        require(format!("+e.source IN ({})", holes(filter.sources.len())), texts(&filter.sources));
+    }
+    if !filter.types.is_empty() {
+        let any = vec!["+e.type GLOB ?"; filter.types.len()].join(" OR ");
+        require(format!("({any})"), filter.types.iter().map(|pattern| glob(pattern).into()).collect());
+    }
+    let deliveries = match filter.destinations.len() {
+        0 => "FROM deliveries d WHERE d.seq = e.seq".to_owned(),
+        count => format!("FROM deliveries d WHERE d.seq = e.seq AND +d.destination IN ({})", holes(count)),
+    };
+    let with_destinations =
+        |more: Vec<&str>| [texts(&filter.destinations), more.into_iter().map(text).collect()].concat();
+    if !filter.statuses.is_empty() {
+        let worst =
+            format!("SELECT d.status {deliveries} ORDER BY instr('dead pending delivered discarded', d.status)");
+        let condition = format!("ifnull(e.status, ({worst})) IN ({})", holes(filter.statuses.len()));
+        require(condition, with_destinations(filter.statuses.iter().map(Into::into).collect()));
+    }
+    if !filter.reasons.is_empty() {
+        let condition = format!("EXISTS (SELECT 1 {deliveries} AND d.reason IN ({}))", holes(filter.reasons.len()));
+        require(condition, with_destinations(filter.reasons.iter().map(Into::into).collect()));
+    } else if filter.statuses.is_empty() && !filter.destinations.is_empty() {
+        require(format!("EXISTS (SELECT 1 {deliveries})"), with_destinations(Vec::new()));
+    }
+    (sql, values)
+}
+
+/// hookbox's globs have only `*` and `?`.
+fn glob(pattern: &str) -> String {
+    pattern.replace('[', "[[]")
+}
+
+fn text(text: &str) -> Value {
+    Value::Text(text.to_owned())
+}
