@@ -1,6 +1,11 @@
 //! hookbox, a webhook inbox.
 
+pub mod activity;
+pub mod config;
+pub mod inbox;
+pub mod ingest;
 pub mod model;
 pub mod provider;
+pub mod route;
 pub mod store;
 pub mod template;

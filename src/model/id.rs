@@ -61,6 +61,13 @@ impl TryFrom<String> for EventId {
     }
 }
 
+/// Bytes that nobody can guess.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the kernel provides random bytes");
+    bytes
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,7 @@ pub use attempt::{Attempt, Next, Outcome};
 pub use count::{Count, Tally};
 pub use event::{Delivery, Event, Reason, State, Status};
 pub use filter::Filter;
-pub use id::EventId;
+pub use id::{EventId, random};
 pub use item::{Item, Place, Slot};
 pub use request::{Origin, Received, Request};
 pub use text::{clipped, counted, printable, printable_lines, unknown_name};

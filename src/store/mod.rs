@@ -90,6 +90,11 @@ impl Store {
         self.writer.failure()
     }
 
+    /// How many transactions have failed.
+    pub fn failures(&self) -> u64 {
+        self.writer.failures()
+    }
+
     pub fn dir(&self) -> &DataDir {
         &self.dir
     }

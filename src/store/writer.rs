@@ -1,6 +1,7 @@
 //! The one thread that writes. It commits whatever has queued, with no timer: the sync of one batch gathers the next.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::task::{Context, Poll};
 use std::thread::{self, JoinHandle};
@@ -35,6 +36,7 @@ struct Shared {
     hook: OnceLock<Hook>,
     busy_since: Mutex<Option<Instant>>,
     failure: Mutex<Option<WriteFailed>>,
+    failures: AtomicU64,
 }
 
 impl Writer {
@@ -64,6 +66,10 @@ impl Writer {
 
     pub fn busy_for(&self) -> Duration {
         self.shared.busy_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn failures(&self) -> u64 {
+        self.shared.failures.load(Ordering::Relaxed)
     }
 
     pub fn failure(&self) -> Option<WriteFailed> {
@@ -138,6 +144,7 @@ impl Worker {
     }
 
     fn fail(&self, error: &rusqlite::Error) {
+        self.shared.failures.fetch_add(1, Ordering::Relaxed);
         let failure = WriteFailed(open::explain(error).into());
         if self.shared.failure.lock().replace(failure.clone()).is_none() {
             tracing::error!("{failure}");

@@ -1,0 +1,159 @@
+//! What a running server knows and the database does not: the live feed, recent refusals, health and counters.
+
+mod feed;
+mod refusals;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use serde::{Deserialize, Serialize};
+
+pub use self::feed::{Feed, News, Note};
+pub use self::refusals::{Refusal, Refusals};
+use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Tally, rough};
+
+pub struct Activity {
+    pub feed: Feed,
+    /// From a request's last byte to its 200.
+    pub acknowledgement_seconds: Histogram,
+    /// From an event's arrival to its delivery, replays aside.
+    pub delivery_seconds: Histogram,
+    board: Mutex<Board>,
+}
+
+/// Every key is a configured name or a fixed word, so no sender can make this grow.
+#[derive(Default)]
+pub struct Board {
+    /// Since the database was created.
+    pub tallies: BTreeMap<Name, Tally>,
+    unsaved: BTreeMap<Name, Tally>,
+    /// By source and result, since the server started.
+    pub requests: BTreeMap<(Option<Name>, &'static str), u64>,
+    /// By destination and result, since the server started.
+    pub attempts: BTreeMap<(Name, &'static str), u64>,
+    pub refusals: Refusals,
+    pub destinations: BTreeMap<Name, Health>,
+    /// What is wrong with the server itself, such as its certificate, by topic.
+    pub troubles: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Health {
+    pub down: Option<Down>,
+    /// Dead letters since the server started, those of alerts aside.
+    pub deaths: u64,
+    /// When the destination's loop last went round; `None` once it has ended.
+    pub beat: Option<Instant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Down {
+    pub since: Timestamp,
+    pub cause: String,
+}
+
+impl Board {
+    fn count(&mut self, source: &Name, more: Tally) {
+        for tallies in [&mut self.tallies, &mut self.unsaved] {
+            tallies.entry(source.clone()).or_default().add(&more);
+        }
+    }
+
+    pub fn health(&mut self, destination: &Name) -> &mut Health {
+        self.destinations.entry(destination.clone()).or_default()
+    }
+
+    /// The counts that have not been written to the database yet.
+    pub fn take_unsaved(&mut self) -> BTreeMap<Name, Tally> {
+        std::mem::take(&mut self.unsaved)
+    }
+
+    pub fn put_back_unsaved(&mut self, tallies: BTreeMap<Name, Tally>) {
+        for (source, mut tally) in tallies {
+            tally.add(&self.unsaved.remove(&source).unwrap_or_default());
+            self.unsaved.insert(source, tally);
+        }
+    }
+}
+
+impl Activity {
+    pub fn new(tallies: BTreeMap<Name, Tally>) -> Self {
+        Self {
+            feed: Feed::default(),
+            acknowledgement_seconds: Histogram::new(exponential_buckets(0.0005, 2.0, 14)),
+            delivery_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 13)),
+            board: Mutex::new(Board { tallies, ..Board::default() }),
+        }
+    }
+
+    /// Every request passes through this lock, so hold it only to copy.
+    pub fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock()
+    }
+
+    /// An authentic request, or an event from inside, has been committed.
+    pub fn stored(&self, source: &Name, result: &'static str, tally: Tally) {
+        let mut board = self.board();
+        board.count(source, tally);
+        *board.requests.entry((Some(source.clone()), result)).or_default() += 1;
+        board.refusals.end_streak(source);
+        drop(board);
+        self.feed.announce_events();
+    }
+
+    pub fn shook_hands(&self, source: &Name) {
+        let mut board = self.board();
+        *board.requests.entry((Some(source.clone()), "handshake")).or_default() += 1;
+        board.refusals.end_streak(source);
+    }
+
+    pub fn refused(&self, refusal: Refusal) {
+        let mut board = self.board();
+        let result = if refusal.status == 503 { "unavailable" } else { "refused" };
+        *board.requests.entry((refusal.source.clone(), result)).or_default() += 1;
+        board.refusals.add(refusal.clone());
+        if let Some(source) = &refusal.source {
+            board.count(source, Tally { refused: 1, ..Tally::default() });
+            drop(board);
+            tracing::warn!("source {source}: answered {} to {}: {}", refusal.status, refusal.client, refusal.cause);
+        }
+        self.feed.add(|| Note::Refusal(refusal));
+    }
+
+    /// An attempt of the event `seq` has been committed.
+    pub fn attempted(&self, seq: u64, source: &Name, attempt: Attempt, next: Next) {
+        let destination = &attempt.destination;
+        let result = match next {
+            Next::Wait => return,
+            Next::Delivered => "delivered",
+            Next::Retry(delay) => {
+                tracing::warn!("event {seq} to {destination}: {}; retrying in {}", attempt.summary(), rough(delay));
+                "retry"
+            }
+            Next::Dead(reason) => {
+                tracing::warn!("event {seq} to {destination} is dead ({reason}): {}", attempt.summary());
+                "dead"
+            }
+        };
+        let mut board = self.board();
+        *board.attempts.entry((destination.clone(), result)).or_default() += 1;
+        if next != Next::Delivered {
+            board.count(source, Tally { failed: 1, ..Tally::default() });
+        }
+        if matches!(next, Next::Dead(_)) && **source != *ALERT_SOURCE {
+            board.health(destination).deaths += 1;
+        }
+        drop(board);
+        self.feed.add(|| Note::Attempt { seq, attempt, next });
+    }
+
+    /// The destination whose loop has been quiet for longest, and for how long.
+    pub fn quietest_loop(&self) -> Option<(Name, Duration)> {
+        let board = self.board();
+        let beats = board.destinations.iter().filter_map(|(name, health)| Some((name, health.beat?)));
+        beats.min_by_key(|(_, beat)| *beat).map(|(name, beat)| (name.clone(), beat.elapsed()))
+    }
+}

@@ -1,0 +1,182 @@
+//! The configuration file, as immutable values.
+//!
+//! Loading has two steps. [`Config::load`] reads no secret, so that any command can use it. [`Settings::unlock`]
+//! reads them all, for whatever verifies, signs or sends.
+
+mod destination;
+mod script;
+mod secret;
+mod settings;
+mod source;
+mod text;
+mod url;
+mod values;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::destination::DestinationFile;
+pub use self::destination::{Destination, Kind, Retry, SqliteTarget};
+pub use self::script::Statement;
+pub use self::settings::{HeaderText, HttpTarget, Settings, Target};
+use self::source::SourceFile;
+pub use self::source::{Endpoint, Source};
+pub use self::text::ConfigError;
+use self::text::Text;
+pub use self::url::{Site, Url};
+pub use self::values::Networks;
+use self::values::{Address, Period, Retention, Size};
+use crate::model::{ALERT_SOURCE, Name, unknown_name};
+use crate::provider::Preset;
+
+/// SQLite takes no larger value, and a body must fit in memory.
+const LARGEST_BODY: u64 = 512 << 20;
+
+pub struct Config {
+    pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
+    pub data_dir: PathBuf,
+    /// For events whose source has left the configuration. `None` is forever.
+    pub retention: Option<Duration>,
+    pub dedupe_window: Option<Duration>,
+    pub max_body: usize,
+    pub min_free: u64,
+    /// False if another program checkpoints the WAL.
+    pub checkpoint: bool,
+    pub trusted_proxies: Networks,
+    /// With the alert source and those that `emit` declares.
+    pub sources: BTreeMap<Name, Arc<Source>>,
+    pub destinations: BTreeMap<Name, Arc<Destination>>,
+    text: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    listen: Address,
+    data_dir: PathBuf,
+    retention: Retention,
+    dedupe_window: Retention,
+    max_body: Size,
+    min_free: Size,
+    checkpoint: bool,
+    public_url: Option<url::PublicUrl>,
+    trusted_proxies: Networks,
+    admin: Option<AdminFile>,
+    providers: BTreeMap<String, Preset>,
+    sources: BTreeMap<Name, SourceFile>,
+    destinations: BTreeMap<Name, DestinationFile>,
+}
+
+impl Default for File {
+    fn default() -> Self {
+        Self {
+            listen: Address((Ipv4Addr::LOCALHOST, 8080).into()),
+            data_dir: "hookbox-data".into(),
+            retention: Retention(Some(Duration::from_hours(30 * 24))),
+            dedupe_window: Retention(Some(Duration::from_hours(45 * 24))),
+            max_body: Size(32 << 20),
+            min_free: Size(64 << 20),
+            checkpoint: true,
+            public_url: None,
+            trusted_proxies: Networks::default(),
+            admin: None,
+            providers: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            destinations: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct AdminFile {
+    listen: Address,
+}
+
+impl Default for AdminFile {
+    fn default() -> Self {
+        Self { listen: Address((Ipv4Addr::LOCALHOST, 8081).into()) }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let text = Text::read(path)?;
+        let mut file: File = text.parse()?;
+        if !(1..=LARGEST_BODY).contains(&file.max_body.0) {
+            return Err(text.error(&["max_body"], "max_body must be between 1B and 512MiB"));
+        }
+        let mut destinations = BTreeMap::new();
+        for (name, destination) in std::mem::take(&mut file.destinations) {
+            destinations.insert(name.clone(), Arc::new(destination.build(name, &text)?));
+        }
+        let sources = source::build_all(std::mem::take(&mut file.sources), &file, &destinations, &text)?;
+        Ok(Self {
+            listen: file.listen.0,
+            admin: file.admin.map(|admin| admin.listen.0),
+            data_dir: text.resolve(&file.data_dir),
+            retention: file.retention.0,
+            dedupe_window: file.dedupe_window.0,
+            max_body: file.max_body.0 as usize,
+            min_free: file.min_free.0,
+            checkpoint: file.checkpoint,
+            trusted_proxies: file.trusted_proxies,
+            sources,
+            destinations,
+            text,
+        })
+    }
+
+    /// The file, as an absolute path.
+    pub fn path(&self) -> &Path {
+        self.text.path()
+    }
+
+    /// The sources that providers post to.
+    pub fn endpoints(&self) -> impl Iterator<Item = (&Arc<Source>, &Endpoint)> {
+        self.sources.values().filter_map(|source| Some((source, source.endpoint.as_ref()?)))
+    }
+
+    /// A source that providers post to, or an error that suggests the nearest.
+    pub fn endpoint(&self, name: &str) -> Result<(&Arc<Source>, &Endpoint), String> {
+        let known = || self.endpoints().map(|(source, _)| &*source.name);
+        self.endpoints().find(|(source, _)| *source.name == *name).ok_or_else(|| unknown_name("source", name, known()))
+    }
+
+    pub fn alerts(&self) -> &Arc<Source> {
+        &self.sources[ALERT_SOURCE]
+    }
+
+    /// How long a source's events are kept. `None` is forever.
+    pub fn retention_of(&self, source: &str) -> Option<Duration> {
+        self.sources.get(source).map_or(self.retention, |source| source.retention)
+    }
+
+    /// Takes from the running configuration what only a restart can change, and names what differed.
+    pub fn keep_fixed(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: PartialEq + Clone>(name: &'static str, new: &mut T, running: &T) -> Option<&'static str> {
+            (std::mem::replace(new, running.clone()) != *running).then_some(name)
+        }
+        let changed = [
+            keep("listen", &mut self.listen, &running.listen),
+            keep("admin.listen", &mut self.admin, &running.admin),
+            keep("data_dir", &mut self.data_dir, &running.data_dir),
+            keep("checkpoint", &mut self.checkpoint, &running.checkpoint),
+        ];
+        changed.into_iter().flatten().collect()
+    }
+}
+
+/// Names go into paths, headers, metrics and shell commands unquoted.
+fn check_name(text: &Text, at: &[&str], name: &str) -> Result<(), ConfigError> {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let advice = "a name starts with a letter or digit, and holds only those, `-`, `_` and `.`";
+    if is_plain { Ok(()) } else { Err(text.error(at, format!("{name:?} cannot be a name: {advice}"))) }
+}

@@ -1,0 +1,215 @@
+//! `[sources.<name>]`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+use super::secret::Secret;
+use super::url::PublicUrl;
+use super::values::OneOrMany;
+use super::{ConfigError, Destination, File, Networks, Period, Retention, Site, Text, check_name};
+use crate::model::{ALERT_SOURCE, Name, Request, unknown_name};
+use crate::provider::{self, Credentials, Overrides, Preset, Provider, Secrets, Split, Tolerance};
+use crate::route::Routes;
+use crate::template::Template;
+
+pub struct Source {
+    pub name: Name,
+    /// `None` for alerts and emitted rows, which come from inside.
+    pub endpoint: Option<Endpoint>,
+    /// `None` is forever.
+    pub retention: Option<Duration>,
+    pub routes: Routes,
+}
+
+pub struct Endpoint {
+    pub provider_name: String,
+    pub provider: Provider,
+    /// Without a trailing slash.
+    pub path: String,
+    pub allow_ips: Option<Networks>,
+    pub expect_every: Option<Duration>,
+    public_url: Option<PublicUrl>,
+    /// Whether `public_url` is the source's own, rather than the root of all paths.
+    public_url_is_whole: bool,
+    pub(super) secret: OneOrMany<Secret>,
+    pub(super) verify_token: OneOrMany<Secret>,
+    token_sha256: Digests,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SourceFile {
+    provider: String,
+    #[serde(default)]
+    secret: OneOrMany<Secret>,
+    #[serde(default)]
+    verify_token: OneOrMany<Secret>,
+    #[serde(default)]
+    token_sha256: Digests,
+    path: Option<String>,
+    public_url: Option<PublicUrl>,
+    allow_ips: Option<Networks>,
+    expect_every: Option<Period>,
+    retention: Option<Retention>,
+    tolerance: Option<Tolerance>,
+    key: Option<Template>,
+    #[serde(rename = "type")]
+    kind: Option<Template>,
+    entity: Option<Template>,
+    split: Option<Split>,
+    header: Option<String>,
+    algorithm: Option<String>,
+    encoding: Option<String>,
+    prefix: Option<String>,
+}
+
+/// Tokens' digests with their callers: one, a list, or a table of either by name.
+#[derive(Default)]
+struct Digests(Vec<(String, [u8; 32])>);
+
+impl<'de> Deserialize<'de> for Digests {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let by_caller = match Value::deserialize(deserializer)? {
+            Value::Table(table) => table.into_iter().collect(),
+            unnamed => vec![(String::new(), unnamed)],
+        };
+        let mut digests = Vec::new();
+        for (caller, value) in &by_caller {
+            for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                let digest = value.as_str().and_then(|text| hex::FromHex::from_hex(text.trim()).ok());
+                let advice = "a digest is 64 hex digits; `hookbox token` makes a token and prints its digest";
+                digests.push((caller.clone(), digest.ok_or_else(|| D::Error::custom(advice))?));
+            }
+        }
+        Ok(Self(digests))
+    }
+}
+
+/// Builds the sources of the file, adds those that come from inside, and gives each its routes.
+pub(super) fn build_all(
+    files: BTreeMap<Name, SourceFile>,
+    top: &File,
+    destinations: &BTreeMap<Name, Arc<Destination>>,
+    text: &Text,
+) -> Result<BTreeMap<Name, Arc<Source>>, ConfigError> {
+    let mut sources = BTreeMap::new();
+    let mut add = |name: Name, endpoint, retention: Option<Retention>, at: &[&str]| {
+        check_name(text, at, &name)?;
+        let rules = destinations.values().filter(|destination| destination.sources.contains(&name));
+        let routes = Routes(rules.map(|destination| destination.rule.clone()).collect());
+        let source = Source { name: name.clone(), endpoint, retention: retention.unwrap_or(top.retention).0, routes };
+        match sources.insert(name.clone(), Arc::new(source)) {
+            Some(_) => Err(text.error(at, format!("there is already a source named `{name}`; choose another name"))),
+            None => Ok(()),
+        }
+    };
+    add(ALERT_SOURCE.into(), None, None, &[])?;
+    let mut paths = BTreeMap::new();
+    for (name, file) in files {
+        let retention = file.retention;
+        let endpoint = file.build(&name, top, text)?;
+        if let Some(other) = paths.insert(endpoint.path.clone(), name.clone()) {
+            return Err(text.error(&["sources", &name, "path"], format!("source `{other}` has the same path")));
+        }
+        add(name.clone(), Some(endpoint), retention, &["sources", &name])?;
+    }
+    for destination in destinations.values() {
+        if let Some(name) = destination.emit() {
+            add(name.clone(), None, None, &["destinations", &destination.name, "emit"])?;
+        }
+    }
+    for destination in destinations.values() {
+        if let Some(name) = destination.sources.iter().find(|name| !sources.contains_key(*name)) {
+            let message = unknown_name("source", name, sources.keys().map(|name| &**name));
+            return Err(text.error(&["destinations", &destination.name, "sources"], message));
+        }
+    }
+    Ok(sources)
+}
+
+impl SourceFile {
+    fn build(self, name: &str, top: &File, text: &Text) -> Result<Endpoint, ConfigError> {
+        let error = |setting, message: &str| text.error(&["sources", name, setting], message);
+        let provider_name = self.provider.trim();
+        let preset =
+            top.providers.get(provider_name).cloned().or_else(|| Preset::builtin(&provider_name.to_lowercase()));
+        let preset = preset.ok_or_else(|| {
+            let known = top.providers.keys().map(String::as_str).chain(provider::names().map(|name| -> &str { name }));
+            error("provider", &unknown_name("provider", provider_name, known))
+        })?;
+        let Self { key, kind, entity, split, tolerance, header, algorithm, encoding, prefix, .. } = self;
+        let overrides = Overrides { key, kind, entity, split, tolerance, header, algorithm, encoding, prefix };
+        let provider = Provider::new(preset, overrides).map_err(|invalid| error(invalid.setting, &invalid.message))?;
+
+        let path = self.path.unwrap_or_else(|| format!("/hooks/{name}"));
+        let is_path =
+            path.starts_with('/') && path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte));
+        let path = path.trim_end_matches('/').to_owned();
+        check_name(text, &["sources", name], name)?;
+        if !is_path || path == "/healthz" {
+            return Err(error("path", "a path starts with /, has no query or spaces, and is not /healthz"));
+        }
+        let public_url_is_whole = self.public_url.is_some();
+        let public_url = self.public_url.or_else(|| top.public_url.clone());
+        if provider.needs_public_url() && public_url.is_none() {
+            let advice = "set public_url = \"https://hooks.example.com\" at the top of the file";
+            return Err(error("provider", &format!("{provider_name} signs the URL that it posts to; {advice}")));
+        }
+        Ok(Endpoint {
+            provider_name: provider_name.to_owned(),
+            provider,
+            path,
+            allow_ips: self.allow_ips,
+            expect_every: self.expect_every.map(|period| period.0),
+            public_url,
+            public_url_is_whole,
+            secret: self.secret,
+            verify_token: self.verify_token,
+            token_sha256: self.token_sha256,
+        })
+    }
+}
+
+impl Endpoint {
+    /// The scheme and host that the provider uses.
+    pub fn public_site(&self) -> Option<&Site> {
+        self.public_url.as_ref().map(|url| &url.site)
+    }
+
+    /// The URL to register with the provider.
+    pub fn public_url(&self) -> Option<String> {
+        self.public_url_of(&Request { path: self.path.clone(), ..Request::default() })
+    }
+
+    /// The URL, without its query, that the provider sent `request` to.
+    pub fn public_url_of(&self, request: &Request) -> Option<String> {
+        let url = &self.public_url.as_ref()?.text;
+        let root = url.trim_end_matches('/');
+        Some(match self.public_url_is_whole {
+            true if url.ends_with(&request.subpath) => url.clone(),
+            true => format!("{root}/{}", request.subpath),
+            false => format!("{root}{}", request.path),
+        })
+    }
+
+    /// What follows this source's path in `path`, if `path` is the source's at all.
+    pub fn subpath<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let rest = path.strip_prefix(&self.path)?;
+        rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
+    }
+
+    pub(super) fn credentials(&self, name: &str, text: &Text) -> Result<Credentials, ConfigError> {
+        let error = |setting, message| text.error(&["sources", name, setting], message);
+        let secrets = Secrets {
+            secrets: self.secret.read(text).map_err(|message| error("secret", message))?,
+            verify_tokens: self.verify_token.read(text).map_err(|message| error("verify_token", message))?,
+            token_digests: self.token_sha256.0.clone(),
+        };
+        self.provider.credentials(secrets).map_err(|invalid| error(invalid.setting, invalid.message))
+    }
+}

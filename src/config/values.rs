@@ -1,0 +1,199 @@
+//! Values as people write them: durations, sizes, rates, addresses, and one entry in place of a list.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::model::parse_duration;
+
+/// Reads `$type` from a string through its `FromStr`. A bare number or boolean is read as its text, so that the
+/// error is the type's own advice.
+macro_rules! from_text {
+    ($($type:ty),+) => {$(
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = match toml::Value::deserialize(deserializer)? {
+                    toml::Value::String(text) => text,
+                    toml::Value::Table(_) | toml::Value::Array(_) => return Err(serde::de::Error::custom("expected one value in quotes")),
+                    other => other.to_string(),
+                };
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}
+pub(super) use from_text;
+
+from_text!(Period, Retention, Size, Rate, Address, Network, Verb, Glob);
+
+/// A duration longer than zero.
+#[derive(Clone, Copy)]
+pub struct Period(pub Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration = parse_duration(text)?;
+        if duration.is_zero() { Err("this must be longer than zero, as in \"5s\"".into()) } else { Ok(Self(duration)) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Retention(pub Option<Duration>);
+
+impl FromStr for Retention {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("forever") {
+            return Ok(Self(None));
+        }
+        parse_duration(text).map(|duration| Self(Some(duration))).map_err(|error| format!("{error}, or \"forever\""))
+    }
+}
+
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size = text.trim().parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.as_u64()))
+            .map_err(|_| format!("{text:?} is not a size; write it like \"32MiB\" or \"500KB\""))
+    }
+}
+
+/// The time between two attempts.
+pub struct Rate(pub Duration);
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let interval = text.split_once('/').and_then(|(count, per)| {
+            let per = parse_duration(per).or_else(|_| parse_duration(&format!("1{}", per.trim()))).ok()?;
+            per.checked_div(count.trim().parse().ok()?)
+        });
+        interval
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a rate; write it like \"10/s\", \"600/m\" or \"5/10s\""))
+    }
+}
+
+pub struct Address(pub SocketAddr);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = text.trim().to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        address.map(Self).ok_or_else(|| {
+            format!(
+                "{text:?} is not an address and port; write \"127.0.0.1:8080\", or \"0.0.0.0:8080\" for every address"
+            )
+        })
+    }
+}
+
+struct Network(IpNet);
+
+impl FromStr for Network {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        network.map(Self).map_err(|_| format!("{text:?} is not an IP address or a network such as \"192.0.2.0/24\""))
+    }
+}
+
+#[derive(Default, Deserialize)]
+pub struct Networks(OneOrMany<Network>);
+
+impl Networks {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0.0.iter().any(|network| network.0.contains(&address))
+    }
+}
+
+pub struct Verb(pub http::Method);
+
+impl FromStr for Verb {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const KNOWN: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+        let method =
+            KNOWN.iter().find(|known| known.eq_ignore_ascii_case(text.trim())).and_then(|known| known.parse().ok());
+        method.map(Self).ok_or_else(|| format!("{text:?} is not a method; choose from {}", KNOWN.join(", ")))
+    }
+}
+
+/// A pattern. `true` and `42` mean the same with or without quotes.
+pub struct Glob(pub String);
+
+impl FromStr for Glob {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// A list, or its one entry without the brackets.
+#[derive(Clone)]
+pub struct OneOrMany<T>(pub Vec<T>);
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+fn only<'de, T: Deserialize<'de>, D: Deserializer<'de>>(entry: D) -> Result<Vec<T>, D::Error> {
+    Ok(vec![T::deserialize(entry)?])
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text in quotes, or a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+        only(MapAccessDeserializer::new(table))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+        only(text.into_deserializer())
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Vec<T>, E> {
+        only(value.into_deserializer())
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Vec<T>, E> {
+        only(value.into_deserializer())
+    }
+}

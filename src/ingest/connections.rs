@@ -1,0 +1,67 @@
+//! The cap on open connections. At the cap the oldest stranger is dropped, so idlers cannot keep a real sender out.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+/// Sorts those that have never sent an authentic request first, oldest first.
+type Rank = (bool, u64);
+
+pub(super) struct Connections {
+    cap: usize,
+    count: AtomicU64,
+    open: Mutex<BTreeMap<Rank, CancellationToken>>,
+}
+
+/// The other end of one connection.
+pub struct Peer {
+    pub address: SocketAddr,
+    pub is_tls: bool,
+    pub(super) evicted: CancellationToken,
+    number: u64,
+    is_proven: AtomicBool,
+    connections: Arc<Connections>,
+}
+
+impl Connections {
+    pub fn new(cap: usize) -> Arc<Self> {
+        Arc::new(Self { cap, count: AtomicU64::new(0), open: Mutex::default() })
+    }
+
+    pub fn admit(self: &Arc<Self>, address: SocketAddr, is_tls: bool) -> Peer {
+        if self.open.lock().len() >= self.cap {
+            self.evict();
+        }
+        let (number, evicted) = (self.count.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
+        self.open.lock().insert((false, number), evicted.clone());
+        Peer { address, is_tls, evicted, number, is_proven: AtomicBool::new(false), connections: self.clone() }
+    }
+
+    pub fn evict(&self) {
+        if let Some((_, evicted)) = self.open.lock().pop_first() {
+            evicted.cancel();
+        }
+    }
+}
+
+impl Peer {
+    /// Notes that this connection has sent an authentic request.
+    pub(super) fn prove(&self) {
+        if !self.is_proven.swap(true, Ordering::Relaxed) {
+            let mut open = self.connections.open.lock();
+            if let Some(evicted) = open.remove(&(false, self.number)) {
+                open.insert((true, self.number), evicted);
+            }
+        }
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        self.connections.open.lock().remove(&(*self.is_proven.get_mut(), self.number));
+    }
+}
