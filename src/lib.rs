@@ -2,6 +2,7 @@
 
 pub mod activity;
 pub mod config;
+pub mod delivery;
 pub mod inbox;
 pub mod ingest;
 pub mod model;

@@ -1,6 +1,6 @@
 use bytes::{Bytes, BytesMut};
 use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, Method};
 use serde::{Deserialize, Serialize};
 
 use super::Place;
@@ -41,11 +41,23 @@ impl Request {
         str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
     }
 
+    /// Keeps the order of the rest; `HeaderMap::remove` would move the last header into the gap.
+    pub fn remove_headers(&mut self, unwanted: impl Fn(&HeaderName) -> bool) {
+        if self.headers.keys().any(&unwanted) {
+            // With room for the headers that delivery adds.
+            let mut kept = HeaderMap::with_capacity(self.headers.len() + 16);
+            for (name, value) in self.headers.iter().filter(|(name, _)| !unwanted(name)) {
+                kept.append(name, value.clone());
+            }
+            self.headers = kept;
+        }
+    }
+
     /// This request as if it had held only the item at `place`, uncompressed.
     /// `plain` is the body after inflating.
     pub fn narrowed(&self, plain: &Bytes, place: &Place) -> Self {
         let mut request = self.clone();
-        request.headers.remove(CONTENT_ENCODING);
+        request.remove_headers(|name| name == CONTENT_ENCODING);
         request.body = if place.is_whole() {
             plain.clone()
         } else {

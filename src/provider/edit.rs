@@ -8,14 +8,6 @@ use http::{HeaderName, HeaderValue};
 use crate::model::Request;
 use crate::template::form;
 
-/// `HeaderMap::remove` would move the last header into the gap.
-pub(super) fn remove_headers(request: &mut Request, unwanted: impl Fn(&HeaderName) -> bool) {
-    if request.headers.keys().any(&unwanted) {
-        let kept = request.headers.iter().filter(|(name, _)| !unwanted(name));
-        request.headers = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-    }
-}
-
 /// Text that no header can hold is left out; the configuration has refused any that matters.
 pub(super) fn set_header(request: &mut Request, name: &HeaderName, value: &str) {
     if let Ok(value) = HeaderValue::from_str(value) {

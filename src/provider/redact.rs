@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, PROXY_AUTHORIZATION};
 use memchr::memmem;
 
-use super::edit::{remove_headers, splice};
+use super::edit::splice;
 use super::{Provider, inflate};
 use crate::model::Request;
 use crate::template::form;
@@ -19,7 +19,7 @@ impl Provider {
     /// A token in the query leaves its bare name behind, which `sign` fills in and `strip_signatures` removes.
     pub fn strip_credentials(&self, request: &mut Request) {
         self.auth.mark_query_tokens(request);
-        remove_headers(request, |name| {
+        request.remove_headers(|name| {
             name == AUTHORIZATION || name == PROXY_AUTHORIZATION || self.auth.is_token_header(name)
         });
     }
@@ -27,14 +27,14 @@ impl Provider {
     /// For a destination with its own secret: removes the provider's signatures and blanks its credentials.
     pub fn strip_signatures(&self, request: &mut Request) {
         self.auth.remove_query_marks(request);
-        remove_headers(request, |name| name == AUTHORIZATION || self.auth.is_proof_header(name));
+        request.remove_headers(|name| name == AUTHORIZATION || self.auth.is_proof_header(name));
         if self.body_credentials.is_empty() {
             return;
         }
         // The body was within max_body when it arrived.
         if let Some(blanked) = inflate(request, usize::MAX).and_then(|plain| self.redact(&plain, "")) {
             request.body = blanked;
-            remove_headers(request, |name| name == CONTENT_ENCODING);
+            request.remove_headers(|name| name == CONTENT_ENCODING);
         }
     }
 

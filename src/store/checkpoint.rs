@@ -62,6 +62,13 @@ impl Checkpointer {
                 Ok(())
             }))?;
         }
+        // A server that was killed may have written a commit and not synced it. Its keys must not earn a repeat
+        // its 200 while a power cut could still take them.
+        match checkpoints {
+            Checkpoints::Background => drop(checkpoint(db, "PASSIVE")),
+            Checkpoints::External => File::open(dir.wal())?.sync_data()?,
+            Checkpoints::Inline => {}
+        }
         if checkpoints != Checkpoints::Background {
             return Ok(Self { background: None, _database: None });
         }

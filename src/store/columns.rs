@@ -93,12 +93,7 @@ pub fn unpack_headers(packed: &[u8]) -> HeaderMap {
         let colon = memchr::memchr(b':', line)?;
         Some((HeaderName::from_bytes(&line[..colon]).ok()?, HeaderValue::from_bytes(&line[colon + 1..]).ok()?))
     };
-    // Room for the headers that delivery adds.
-    let mut headers = HeaderMap::with_capacity(24);
-    for (name, value) in packed.split(|byte| *byte == b'\n').filter_map(header) {
-        headers.append(name, value);
-    }
-    headers
+    packed.split(|byte| *byte == b'\n').filter_map(header).collect()
 }
 
 /// `max_body` keeps offsets within 32 bits.

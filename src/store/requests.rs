@@ -1,5 +1,6 @@
 //! Requests, stored once however many events they hold.
 
+use http::Method;
 use rusqlite::{Connection, MAIN_DB, Result, Row, ToSql, params};
 
 use super::Tx;
@@ -52,10 +53,18 @@ pub fn load(db: &Connection, id: u64) -> Result<Option<Received>> {
     Ok(Some(received))
 }
 
+pub fn method(db: &Connection, id: u64) -> Result<Method> {
+    db.prepare_cached("SELECT method FROM requests WHERE id = ?")?.query_row([id], method_from_row)
+}
+
+fn method_from_row(row: &Row) -> Result<Method> {
+    Ok(row.get_ref(0)?.as_str()?.parse().unwrap_or(Method::POST))
+}
+
 /// Reads a row that starts with the columns of `requests` from `method` to `body`.
 pub(super) fn from_row(row: &Row) -> Result<Received> {
     let request = Request {
-        method: row.get_ref(0)?.as_str()?.parse().unwrap_or_default(),
+        method: method_from_row(row)?,
         path: row.get(1)?,
         subpath: row.get(2)?,
         query: row.get(3)?,

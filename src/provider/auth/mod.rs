@@ -17,7 +17,6 @@ use std::slice;
 use http::HeaderName;
 use jiff::Timestamp;
 
-use super::edit::remove_headers;
 use super::preset::{Scheme, SignedPart, Verify};
 use super::{Arrival, Provider};
 use crate::model::Request;
@@ -64,7 +63,7 @@ impl Provider {
                     signed |= signature::sign(check, slice::from_ref(key), request, signing).is_ok();
                 }
                 Some(_) if signing.narrowed && !signed && !check.resigns() && check.covers_body() => {
-                    remove_headers(request, |name| check.uses_header(name));
+                    request.remove_headers(|name| check.uses_header(name));
                 }
                 _ => {}
             }

@@ -98,7 +98,7 @@ pub fn reconsider(tx: &mut Tx, destination: &Name, ordered: bool, after: u64) ->
     Ok(seqs.iter().max().copied().filter(|_| seqs.len() == PAGE))
 }
 
-/// Moves a destination's retries along with a clock that has jumped.
+/// Moves a destination's retries along with a clock that has jumped back.
 pub fn shift_retries(tx: &mut Tx, destination: &Name, jump: SignedDuration) -> Result<()> {
     let sql = "UPDATE deliveries SET due_at = due_at + ? WHERE destination = ? AND phase = 'retry'";
     tx.run(sql, (jump.as_millis() as i64, destination))?;

@@ -1,0 +1,152 @@
+//! The kinds of destination, behind one pair of verbs: connect and send.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::gate::Limits;
+use super::{Parcel, forward, http, sqlite};
+use crate::config::{Destination, HttpTarget, Settings, Target};
+use crate::inbox::Opened;
+use crate::model::Outcome;
+use crate::store::events::Record;
+
+/// How long an HTTP connection may sit idle. If the application closed it just as a write went out, nobody could know
+/// whether the write was read, so this is far below any server's keep-alive timeout.
+const IDLE: Duration = Duration::from_millis(50);
+/// How long a new connection waits for the mark of the delivery that it was opened for.
+const AWAITING_MARK: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A destination under one version of the settings.
+pub struct Link {
+    pub destination: Arc<Destination>,
+    pub settings: Arc<Settings>,
+    transport: Transport,
+}
+
+enum Transport {
+    Http(Arc<HttpTarget>),
+    Sqlite(sqlite::Database),
+}
+
+/// The result of connecting, waiting for a delivery.
+pub struct Ready {
+    connection: Connection,
+    since: Instant,
+    is_used: bool,
+}
+
+enum Connection {
+    Http(http::Connection),
+    /// The transport keeps one of its own, which all attempts share.
+    Shared,
+    Failed(String),
+}
+
+impl Ready {
+    pub fn failure(&self) -> Option<&str> {
+        if let Connection::Failed(cause) = &self.connection { Some(cause) } else { None }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(&self.connection, Connection::Http(connection) if connection.is_closed())
+    }
+
+    pub fn stale_at(&self, is_wanted: bool) -> Option<Instant> {
+        let life = if is_wanted && !self.is_used { AWAITING_MARK } else { IDLE };
+        (!matches!(self.connection, Connection::Shared)).then(|| self.since + life)
+    }
+}
+
+impl Link {
+    pub fn new(destination: Arc<Destination>, settings: Arc<Settings>) -> Self {
+        let transport = Transport::new(&destination, &settings.targets[&destination.name]);
+        Self { destination, settings, transport }
+    }
+
+    pub fn limits(&self) -> Limits {
+        let Destination { concurrency, interval, wait_when_down, .. } = *self.destination;
+        let is_remote = matches!(&self.transport, Transport::Http(target) if !target.is_on_this_machine());
+        Limits {
+            concurrency,
+            interval,
+            wait_when_down,
+            longest_probe_gap: Duration::from_secs(if is_remote { 15 } else { 1 }),
+        }
+    }
+
+    /// The parcel of a first attempt.
+    pub fn parcel<'a>(&'a self, event: &'a Record, opened: &'a Opened, now: Timestamp) -> Parcel<'a> {
+        let endpoint = self.settings.config.sources.get(&event.source).and_then(|source| source.endpoint.as_ref());
+        let credentials = self.settings.credentials.get(&event.source);
+        Parcel { event, opened, attempt: 1, replay: 0, now, endpoint, credentials }
+    }
+
+    pub async fn connect(&self) -> Ready {
+        let connection = self.transport.connect(self.destination.timeout).await;
+        Ready { connection: connection.unwrap_or_else(Connection::Failed), since: Instant::now(), is_used: false }
+    }
+
+    pub async fn send(&self, ready: &mut Ready, parcel: &Parcel<'_>) -> Outcome {
+        let outcome = match &self.transport {
+            Transport::Http(target) => self.send_http(ready, parcel, target).await,
+            Transport::Sqlite(database) => database.apply(parcel).await,
+        };
+        (ready.since, ready.is_used) = (Instant::now(), true);
+        outcome
+    }
+
+    async fn send_http(&self, ready: &mut Ready, parcel: &Parcel<'_>, target: &HttpTarget) -> Outcome {
+        let mut request = match forward::request(parcel, target).and_then(http::prepare) {
+            Ok(request) => request,
+            Err(cause) => return Outcome::Rejected(cause),
+        };
+        let is_fresh = ready.stale_at(true).is_none_or(|stale_at| Instant::now() < stale_at);
+        for reconnect in [false, true].into_iter().skip(usize::from(!is_fresh)) {
+            if reconnect {
+                // Closed first: a server with one thread takes no second connection until then.
+                ready.connection = Connection::Shared;
+                *ready = self.connect().await;
+            }
+            if let Connection::Http(connection) = &mut ready.connection {
+                match connection.send(request, self.destination.timeout, parcel.now).await {
+                    Ok(outcome) => return outcome,
+                    Err(unsent) => request = *unsent,
+                }
+            }
+        }
+        Outcome::NotSent(ready.failure().unwrap_or("it closes connections before a request can be sent").to_owned())
+    }
+}
+
+impl Transport {
+    fn new(destination: &Destination, target: &Target) -> Self {
+        match target {
+            Target::Http(target) => Self::Http(target.clone()),
+            Target::Sqlite(target) => Self::Sqlite(sqlite::Database::new(destination, target.clone())),
+        }
+    }
+
+    async fn connect(&self, timeout: Duration) -> Result<Connection, String> {
+        let connect = async {
+            match self {
+                Self::Http(target) => http::Connection::open(target).await.map(Connection::Http),
+                Self::Sqlite(database) => database.open().await.map(|()| Connection::Shared),
+            }
+        };
+        let timed_out = |_| Err("cannot connect: timed out".to_owned());
+        tokio::time::timeout(timeout.min(CONNECT_TIMEOUT), connect).await.unwrap_or_else(timed_out)
+    }
+}
+
+/// Tries a destination without delivering anything. Each error says what to fix.
+pub async fn check(destination: &Destination, target: &Target) -> Result<(), String> {
+    let transport = Transport::new(destination, target);
+    transport.connect(destination.timeout).await?;
+    match &transport {
+        Transport::Http(_) => Ok(()),
+        Transport::Sqlite(database) => database.compile_script().await,
+    }
+}
