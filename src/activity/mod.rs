@@ -15,6 +15,9 @@ pub use self::feed::{Feed, News, Note};
 pub use self::refusals::{Refusal, Refusals};
 use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Tally, rough};
 
+/// The topic in [`Board::troubles`] for a reload that did not take full effect.
+pub const RELOAD_TOPIC: &str = "config.reload";
+
 pub struct Activity {
     pub feed: Feed,
     /// From a request's last byte to its 200.
@@ -148,6 +151,14 @@ impl Activity {
         }
         drop(board);
         self.feed.add(|| Note::Attempt { seq, attempt, next });
+    }
+
+    /// Records, or with `None` clears, something wrong with the server itself.
+    pub fn set_trouble(&self, topic: &'static str, text: Option<String>) {
+        match text {
+            Some(text) => self.board().troubles.insert(topic, text),
+            None => self.board().troubles.remove(topic),
+        };
     }
 
     /// The destination whose loop has been quiet for longest, and for how long.

@@ -22,6 +22,13 @@ pub struct Refusal {
     pub count: u64,
 }
 
+impl Refusal {
+    /// A crawler's GET says nothing about the provider, and a 503 is hookbox's own trouble.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self.status, 401 | 403 | 413)
+    }
+}
+
 #[derive(Default)]
 pub struct Refusals {
     recent: BTreeMap<Option<Name>, VecDeque<Refusal>>,
@@ -31,8 +38,7 @@ pub struct Refusals {
 
 impl Refusals {
     pub(super) fn add(&mut self, mut refusal: Refusal) {
-        // A crawler's GET says nothing about the provider, and a 503 is hookbox's own trouble.
-        if let (Some(source), 401 | 403 | 413) = (&refusal.source, refusal.status) {
+        if let Some(source) = refusal.source.as_ref().filter(|_| refusal.is_rejection()) {
             *self.streaks.entry(source.clone()).or_default() += 1;
         }
         let recent = self.recent.entry(refusal.source.clone()).or_default();

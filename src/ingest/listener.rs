@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,6 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,6 +30,13 @@ const LAST_CALL: Duration = Duration::from_millis(500);
 /// On a stop, how long requests that have begun may take.
 const DRAIN: Duration = Duration::from_secs(10);
 
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind(address)?;
+    // The default queue of 128 would drop connections in a burst.
+    rustix::net::listen(&listener, 4096)?;
+    Ok(listener)
+}
+
 /// Answers requests with `handler` until `stop`, then drains. At most `cap` connections are open.
 pub async fn serve<H, F, B>(listener: TcpListener, cap: usize, stop: CancellationToken, handler: H)
 where
@@ -36,11 +44,13 @@ where
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
+    let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
+    let listener = listener.expect("a listening socket can be polled");
     let (connections, tasks) = (Connections::new(cap), TaskTracker::new());
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let (stream, address) = match accepted {
             Ok(accepted) => accepted,
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => continue,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 connections.evict();

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -39,5 +41,26 @@ impl Filter {
 
     pub fn takes_source(&self, source: &str) -> bool {
         self.sources.is_empty() || self.sources.iter().any(|name| name == source)
+    }
+}
+
+/// As command-line flags.
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn flags(name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Vec<String> {
+            values.into_iter().map(|value| format!("--{name} {value}")).collect()
+        }
+        let seconds = |time: Option<Timestamp>| time.map(|time| format!("{time:.0}"));
+        let all = [
+            flags("since", seconds(self.since)),
+            flags("until", seconds(self.until)),
+            flags("source", &self.sources),
+            flags("destination", &self.destinations),
+            flags("type", &self.types),
+            flags("status", &self.statuses),
+            flags("reason", &self.reasons),
+            flags("grep", &self.grep),
+        ];
+        f.write_str(&all.concat().join(" "))
     }
 }

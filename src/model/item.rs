@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use bytes::Bytes;
+
 /// One piece of a request, as its provider's preset reads it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Item {
@@ -29,6 +31,14 @@ pub struct Place {
 impl Place {
     pub fn is_whole(&self) -> bool {
         self.ranges.is_empty()
+    }
+
+    /// The inflated body `plain`, narrowed to this item.
+    pub fn envelope(&self, plain: &Bytes) -> Bytes {
+        if self.is_whole() {
+            return plain.clone();
+        }
+        self.ranges.iter().filter_map(|range| plain.get(range.clone())).collect::<Vec<_>>().concat().into()
     }
 }
 

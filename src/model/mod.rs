@@ -17,7 +17,7 @@ pub use filter::Filter;
 pub use id::{EventId, random};
 pub use item::{Item, Place, Slot};
 pub use request::{Origin, Received, Request};
-pub use text::{clipped, counted, printable, printable_lines, unknown_name};
+pub use text::{clipped, counted, nearest, printable, printable_lines, unknown_name};
 pub use time::{Clock, elapsed, parse_duration, parse_time, rough};
 
 /// The name of a source or destination. Every event carries some, so they are shared.

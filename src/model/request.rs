@@ -1,4 +1,4 @@
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName, Method};
 use serde::{Deserialize, Serialize};
@@ -58,14 +58,7 @@ impl Request {
     pub fn narrowed(&self, plain: &Bytes, place: &Place) -> Self {
         let mut request = self.clone();
         request.remove_headers(|name| name == CONTENT_ENCODING);
-        request.body = if place.is_whole() {
-            plain.clone()
-        } else {
-            let pieces = place.ranges.iter().filter_map(|range| plain.get(range.clone()));
-            let mut body = BytesMut::new();
-            pieces.for_each(|piece| body.extend_from_slice(piece));
-            body.freeze()
-        };
+        request.body = place.envelope(plain);
         request
     }
 }

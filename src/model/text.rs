@@ -39,15 +39,21 @@ pub fn counted(count: u64, noun: &str) -> String {
     }
 }
 
+/// The one of `known` that `name` could be a misspelling of.
+pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let distances = known.map(|other| (strsim::damerau_levenshtein(&name, &other.to_lowercase()), other));
+    let is_close = |(distance, other): &(usize, &str)| *distance <= (name.len() / 3).max(1) || other.starts_with(&name);
+    distances.filter(is_close).min().map(|(_, other)| other)
+}
+
 /// The error for a name that is none of `known`: suggests the nearest, or else lists them.
 pub fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let advice = match nearest {
-        None => "there are none".to_owned(),
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("choose from {}", known.join(", ")),
+    let advice = match nearest(name, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => format!("choose from {}", known.join(", ")),
     };
     format!("unknown {what} `{}`; {advice}", printable(name))
 }

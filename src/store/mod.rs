@@ -75,6 +75,16 @@ impl Store {
         work(&snapshot).map_err(|error| anyhow::anyhow!("cannot read the database: {}", open::explain(&error)))
     }
 
+    /// Folds the WAL into the database and empties it, which is when the files get smaller.
+    pub fn truncate_wal(&self) -> anyhow::Result<()> {
+        let db = Connection::open(self.dir.database())?;
+        // The second pass keeps the writer out, so the first leaves it little to do, and it waits for no long reader.
+        db.busy_timeout(Duration::from_millis(100))?;
+        checkpoint::checkpoint(&db, "PASSIVE")?;
+        checkpoint::checkpoint(&db, "TRUNCATE")?;
+        Ok(())
+    }
+
     /// Has `hook` run last in every transaction, so that it can mark what the transaction made due.
     pub fn before_each_commit(&self, hook: impl Fn(&mut Tx) -> Result<()> + Send + Sync + 'static) {
         self.writer.set_hook(Box::new(hook));

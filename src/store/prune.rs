@@ -5,41 +5,44 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
+use super::Tx;
 use super::arrivals::BLOCK;
 use super::columns::{Millis, all, first, reason};
-use super::{Tx, checkpoint};
 use crate::model::Name;
 
 /// How long one call may keep the writer.
 const SLICE: Duration = Duration::from_millis(2);
 
 /// The seq of the last event that can have arrived before `cutoff`.
-pub fn last_seq_before(db: &Connection, cutoff: Timestamp) -> Result<u64> {
+fn last_seq_before(db: &Connection, cutoff: Timestamp) -> Result<u64> {
     let sql = "SELECT ifnull(max(last_seq), 0) FROM blocks WHERE earliest < ?";
     db.prepare_cached(sql)?.query_row([Millis(cutoff)], |row| row.get(0))
 }
 
 /// Whether none of the event's deliveries is pending, dead or in flight.
-pub fn is_settled(db: &Connection, seq: u64) -> Result<bool> {
+fn is_settled(db: &Connection, seq: u64) -> Result<bool> {
     let sql = "SELECT 1 FROM deliveries WHERE seq = ? AND (status = 'dead' OR phase NOTNULL)";
     Ok(!db.prepare_cached(sql)?.exists([seq])?)
 }
 
-/// Deletes the settled events among the first of `seqs`. Returns how many it looked at, and how many it deleted.
-pub fn events(tx: &mut Tx, seqs: &[u64]) -> Result<(usize, u64)> {
-    let started = Instant::now();
-    let (mut seen, mut deleted) = (0, 0);
+/// Those of `seqs` that may be pruned.
+pub fn settled(db: &Connection, seqs: Vec<u64>) -> Result<Vec<u64>> {
+    seqs.into_iter().filter_map(|seq| is_settled(db, seq).map(|settled| settled.then_some(seq)).transpose()).collect()
+}
+
+/// Deletes settled events. Returns the last that it got to if time ran out, and how many it deleted.
+pub fn events(tx: &mut Tx, seqs: &[u64]) -> Result<(Option<u64>, u64)> {
+    let (started, mut deleted) = (Instant::now(), 0);
     for &seq in seqs {
-        seen += 1;
         // It may have been replayed since it was found.
         if is_settled(tx, seq)? && delete_event(tx, seq)? {
             deleted += 1;
         }
         if started.elapsed() > SLICE {
-            break;
+            return Ok((Some(seq), deleted));
         }
     }
-    Ok((seen, deleted))
+    Ok((None, deleted))
 }
 
 fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
@@ -107,19 +110,16 @@ pub fn free_pages(db: &Connection) -> Result<u64> {
     db.pragma_query_value(None, "freelist_count", |row| row.get(0))
 }
 
-/// Returns some free pages to the file system.
-pub fn shrink(tx: &Tx) -> Result<()> {
+/// Returns some free pages to the file system, and whether there may be more.
+pub fn shrink(tx: &Tx) -> Result<bool> {
     let started = Instant::now();
     // The pragma frees one page for each row that is asked of it.
     let mut vacuum = tx.prepare("PRAGMA incremental_vacuum")?;
     let mut pages = vacuum.query([])?;
-    while pages.next()?.is_some() && started.elapsed() < SLICE {}
-    Ok(())
-}
-
-/// Folds the WAL into the database and empties it, which is when the files get smaller.
-pub fn truncate_wal(db: &Connection) -> Result<()> {
-    // The first pass holds no lock, and leaves the second little to do.
-    checkpoint::checkpoint(db, "PASSIVE")?;
-    checkpoint::checkpoint(db, "TRUNCATE").map(drop)
+    while pages.next()?.is_some() {
+        if started.elapsed() > SLICE {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -34,7 +34,7 @@ pub struct Bindings([String; PARAMETERS.len()]);
 impl Bindings {
     pub fn of(parcel: &Parcel) -> Self {
         let event = parcel.event;
-        let body = parcel.opened.narrowed(&event.place).body;
+        let body = event.place.envelope(&parcel.opened.plain);
         // SQLite's JSON functions refuse a byte order mark.
         let body = String::from_utf8_lossy(&body).trim_start_matches('\u{feff}').to_owned();
         let [key, source, caller, kind] = [&*event.key, &event.source, &event.caller, &event.kind].map(str::to_owned);

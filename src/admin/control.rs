@@ -1,0 +1,100 @@
+//! The control socket: one operation a connection, as a line with its name and a line of JSON each way.
+//!
+//! Commands reach a running server through it, so that the server stays the only writer and a suspended command can
+//! stall nothing.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Admin, Error, Operation, Result, Running, ops};
+use crate::config::Config;
+use crate::inbox::Inbox;
+use crate::model::Clock;
+use crate::store::{Checkpoints, DataDir};
+
+/// How long either end waits for the other.
+const PATIENCE: Duration = Duration::from_mins(1);
+/// How long a command waits for a server that holds the lock to start or finish stopping.
+const LOCKED_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Answers commands until the process ends. It does not keep the inbox open.
+pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
+    let listener = inbox.store.dir().with_socket(|path| {
+        // The last server may have left its socket behind.
+        let _ = std::fs::remove_file(path);
+        UnixListener::bind(path)
+    })?;
+    let inbox = Arc::downgrade(inbox);
+    let accept = move || {
+        for stream in listener.incoming() {
+            let inbox = inbox.clone();
+            let answering =
+                stream.and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &inbox, server)));
+            if answering.is_err() {
+                thread::sleep(Duration::from_millis(50));
+            }
+        }
+    };
+    thread::Builder::new().name("control".into()).spawn(accept).map(drop)
+}
+
+fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running) -> io::Result<()> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    let mut lines = BufReader::new(stream).lines();
+    let (Some(name), Some(request)) = (lines.next().transpose()?, lines.next().transpose()?) else { return Ok(()) };
+    let Some(inbox) = inbox.upgrade() else { return Ok(()) };
+    let result = ops::run_json(&Admin { inbox, server: Some(server), via: "cli" }, &name, &request);
+    stream.write_all(&serde_json::to_vec(&result)?)
+}
+
+/// Runs operations wherever they have to run.
+pub struct Client {
+    pub config: Arc<Config>,
+    pub clock: Clock,
+}
+
+impl Client {
+    pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        let dir = DataDir::new(&self.config.data_dir)?;
+        let started = Instant::now();
+        loop {
+            if let Ok(stream) = dir.with_socket(|path| UnixStream::connect(path)) {
+                return ask(&stream, &operation);
+            }
+            // The lock is held for this one call, so a server can start between two pages.
+            if let Some(_lock) = dir.lock_shared()? {
+                let checkpoints = if self.config.checkpoint { Checkpoints::Inline } else { Checkpoints::External };
+                let inbox = Arc::new(Inbox::open(self.config.clone(), &dir, checkpoints, self.clock)?);
+                return operation.run(&Admin { inbox, server: None, via: "cli" });
+            }
+            if started.elapsed() > LOCKED_PATIENCE {
+                let dir = dir.path().display();
+                return Err(Error::Failed(format!(
+                    "a server or a restore has locked {dir} and does not answer; see its log"
+                )));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn ask<O: Operation>(mut stream: &UnixStream, operation: &O) -> Result<O::Output> {
+    let mut exchange = || -> io::Result<Result<O::Output>> {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(format!("{}\n{}\n", O::NAME, serde_json::to_string(operation)?).as_bytes())?;
+        Ok(serde_json::from_str(&io::read_to_string(stream)?)?)
+    };
+    exchange().unwrap_or_else(|error| {
+        Err(match error.kind() {
+            io::ErrorKind::WouldBlock => {
+                Error::Failed("the server does not answer; see its log, and restart it".into())
+            }
+            io::ErrorKind::InvalidData => Error::Failed("the server is another version of hookbox; restart it".into()),
+            _ => Error::Interrupted,
+        })
+    })
+}

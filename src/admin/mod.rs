@@ -1,0 +1,76 @@
+//! What an operator can ask and do, written once. The command line, the panel and the API all call these operations,
+//! inside the server if one runs and in their own process if not.
+
+pub mod control;
+mod metrics;
+pub mod ops;
+pub mod web;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::inbox::Inbox;
+use crate::store::WriteFailed;
+use crate::store::actions::Entry;
+
+#[derive(Clone)]
+pub struct Admin {
+    pub inbox: Arc<Inbox>,
+    /// `None` if no server runs.
+    pub server: Option<Running>,
+    /// For the log of actions: `cli`, `panel` or `api`.
+    pub via: &'static str,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Running {
+    pub started_at: Timestamp,
+    pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
+}
+
+/// A request and how to answer it. Each call is short, and blocks; long work comes in pages.
+pub trait Operation: Serialize + DeserializeOwned {
+    const NAME: &str;
+    type Output: Serialize + DeserializeOwned;
+
+    fn run(self, admin: &Admin) -> Result<Self::Output>;
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error, Serialize, Deserialize)]
+pub enum Error {
+    /// The request itself is wrong.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Failed(String),
+    /// The server went away before it answered.
+    #[error("the server stopped before it answered; look at what was done with `hookbox list`, then run this again")]
+    Interrupted,
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+impl From<WriteFailed> for Error {
+    fn from(error: WriteFailed) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl Admin {
+    fn log_entry(&self, id: Option<u64>, action: &'static str, detail: String) -> Entry {
+        Entry { id, via: self.via, action, detail }
+    }
+}

@@ -1,0 +1,202 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Page, lookup};
+use crate::admin::{Admin, Error, Operation, Result};
+use crate::model::{Delivery, Event, Filter, Name, Reason, Status};
+use crate::store::search::Order;
+use crate::store::{self, arrivals, queue};
+
+/// Events changed in one commit: a few milliseconds of the writer's time.
+const PAGE: usize = 400;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verb {
+    Replay,
+    Discard,
+}
+
+/// One page of a replay or a discard. [`Change::complete`] runs them all.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub verb: Verb,
+    /// Seqs, ids or keys. With a filter as well, only those that match it.
+    pub events: Vec<String>,
+    pub filter: Filter,
+    pub dry_run: bool,
+    /// The last seq to look at. `None` means the latest when the first page runs, so that it comes to an end.
+    pub through: Option<u64>,
+    after: u64,
+    log_id: Option<u64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Changed {
+    pub events: u64,
+    pub deliveries: u64,
+    /// Deliveries by their status before; `new` if the event had none for that destination.
+    pub by_status: BTreeMap<String, u64>,
+    /// Dead deliveries that may have taken effect already.
+    pub unknown: u64,
+    /// Events that match, and that no destination takes today.
+    pub unroutable: u64,
+    pub dry_run: bool,
+    /// The last seq that was looked at.
+    pub through: u64,
+}
+
+impl Change {
+    pub fn new(verb: Verb, events: Vec<String>, filter: Filter, dry_run: bool) -> Self {
+        Self { verb, events, filter, dry_run, through: None, after: 0, log_id: None }
+    }
+
+    /// Runs every page through `call`, and shows `progress` the sum so far.
+    pub fn complete(
+        self,
+        call: impl Fn(Self) -> Result<(Changed, Option<Self>)>,
+        mut progress: impl FnMut(&Changed),
+    ) -> Result<Changed> {
+        let (mut sum, mut next) = (Changed::default(), Some(self));
+        while let Some(change) = next {
+            let page;
+            (page, next) = call(change)?;
+            sum.add(page);
+            progress(&sum);
+        }
+        Ok(sum)
+    }
+
+    fn select(&self, admin: &Admin, through: u64) -> Result<Page> {
+        let mut filter = self.filter.clone();
+        // A replay can fill a destination that has never had the events.
+        if self.verb == Verb::Replay && !self.is_by_delivery() {
+            filter.destinations.clear();
+        }
+        if self.events.is_empty() {
+            return admin.page(&filter, self.after + 1..=through, Order::OldestFirst, PAGE);
+        }
+        let mut seqs = self.events.iter().map(|name| admin.find_event(name, &filter)).collect::<Result<Vec<_>>>()?;
+        seqs.sort_unstable();
+        seqs.dedup();
+        let mut events = Vec::new();
+        for seq in seqs {
+            events.extend(admin.page(&filter, seq..=seq, Order::OldestFirst, 1)?.events);
+        }
+        Ok(Page { events, next: None })
+    }
+
+    /// Whether the filter speaks of the condition of deliveries.
+    fn is_by_delivery(&self) -> bool {
+        let is_of_delivery = |status: &Status| *status <= Status::Discarded;
+        !self.filter.reasons.is_empty() || self.filter.statuses.iter().any(is_of_delivery)
+    }
+
+    fn replays(&self, event: &Event, destination: &str) -> bool {
+        let (filter, is_named) = (&self.filter, !self.events.is_empty());
+        let (status, reason) = match delivery(event, destination) {
+            Some(delivery) => (delivery.status, delivery.reason),
+            None if self.is_by_delivery() && !event.deliveries.is_empty() => return false,
+            None => (event.status, None),
+        };
+        let is_set_aside = matches!(status, Status::Duplicate | Status::Discarded);
+        filter.takes_delivery(destination, status, reason)
+            && (!is_set_aside || is_named || filter.statuses.contains(&status))
+    }
+
+    /// Each event with the destinations to change, and how many events have nowhere to go.
+    fn plan(&self, admin: &Admin, events: Vec<Event>) -> Result<(Vec<(Event, Vec<Name>)>, u64)> {
+        let (mut plan, mut unroutable) = (Vec::new(), 0);
+        if self.verb == Verb::Discard {
+            for event in events {
+                let open = event.deliveries.iter().filter(|delivery| delivery.status <= Status::Pending);
+                let taken = open.filter(|it| self.filter.takes_delivery(&it.destination, it.status, it.reason));
+                let destinations = taken.map(|delivery| delivery.destination.clone()).collect();
+                plan.push((event, destinations));
+            }
+        } else {
+            for (mut destinations, event) in admin.inbox.reroute(&events)?.into_iter().zip(events) {
+                let is_stranded = |it: &Delivery| it.status == Status::Dead && !destinations.contains(&it.destination);
+                let has_nowhere = destinations.is_empty() || event.deliveries.iter().any(is_stranded);
+                unroutable += u64::from(has_nowhere && self.filter.destinations.is_empty());
+                destinations.retain(|destination| self.replays(&event, destination));
+                plan.push((event, destinations));
+            }
+        }
+        Ok((plan, unroutable))
+    }
+}
+
+fn delivery<'a>(event: &'a Event, destination: &str) -> Option<&'a Delivery> {
+    event.deliveries.iter().find(|delivery| *delivery.destination == *destination)
+}
+
+impl Operation for Change {
+    const NAME: &str = "change";
+    /// What this page did, and the next page.
+    type Output = (Changed, Option<Self>);
+
+    fn run(self, admin: &Admin) -> Result<Self::Output> {
+        let (verb, store) = (self.verb, &admin.inbox.store);
+        let name: &'static str = verb.into();
+        if self.events.is_empty() && self.filter.is_empty() {
+            return Err(Error::Usage(format!(
+                "say what to {name}: an event, or a filter such as --dead or --since 1h"
+            )));
+        }
+        admin.check_names(&self.filter)?;
+        if verb == Verb::Replay {
+            lookup::check(
+                "destination",
+                &self.filter.destinations,
+                admin.inbox.config().destinations.keys().map(|name| &**name),
+            )?;
+        }
+        let through = self.through.map_or_else(|| store.read(arrivals::last_seq), Ok)?;
+        let Page { events, next } = self.select(admin, through)?;
+        let (plan, unroutable) = self.plan(admin, events)?;
+
+        let mut changed = Changed { unroutable, dry_run: self.dry_run, through, ..Changed::default() };
+        let mut log_id = self.log_id;
+        if self.dry_run || plan.iter().all(|(_, destinations)| destinations.is_empty()) {
+            plan.iter().for_each(|(event, destinations)| changed.count(event, destinations));
+        } else {
+            let detail = [self.events.join(" "), self.filter.to_string()].join(" ");
+            let entry = admin.log_entry(log_id, name, detail.trim().to_owned());
+            let apply = if verb == Verb::Replay { queue::replay } else { queue::discard };
+            let commit = store.write(move |tx| {
+                for (event, destinations) in plan {
+                    let done = destinations
+                        .into_iter()
+                        .filter_map(|to| apply(tx, &event, &to).map(|did| did.then_some(to)).transpose());
+                    changed.count(&event, &done.collect::<store::Result<Vec<_>>>()?);
+                }
+                Ok((Some(entry.log(tx, changed.deliveries)?), changed))
+            });
+            (log_id, changed) = commit.wait()?;
+        }
+        Ok((changed, next.map(|after| Self { through: Some(through), after, log_id, ..self })))
+    }
+}
+
+impl Changed {
+    fn count(&mut self, event: &Event, destinations: &[Name]) {
+        self.events += u64::from(!destinations.is_empty());
+        for before in destinations.iter().map(|destination| delivery(event, destination)) {
+            self.deliveries += 1;
+            *self.by_status.entry(before.map_or("new", |before| before.status.into()).to_owned()).or_default() += 1;
+            self.unknown += u64::from(before.is_some_and(|before| before.reason == Some(Reason::Unknown)));
+        }
+    }
+
+    fn add(&mut self, page: Self) {
+        self.events += page.events;
+        self.deliveries += page.deliveries;
+        self.unknown += page.unknown;
+        self.unroutable += page.unroutable;
+        page.by_status.into_iter().for_each(|(status, count)| *self.by_status.entry(status).or_default() += count);
+        (self.dry_run, self.through) = (page.dry_run, page.through);
+    }
+}

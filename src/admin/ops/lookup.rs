@@ -1,0 +1,93 @@
+//! From what an operator typed to what it names. A name that matches nothing is an error, never an empty result.
+
+use std::collections::BTreeSet;
+
+use crate::admin::{Admin, Error, Result};
+use crate::model::{EventId, Filter, clipped, nearest, printable, unknown_name};
+use crate::store::search::{self, Order};
+use crate::store::{self, Connection, events, totals};
+
+/// How many of the latest keys a misspelt one is compared with.
+const SUGGEST_AMONG: usize = 1000;
+
+impl Admin {
+    /// Names that have left the configuration are known for as long as anything of theirs is stored.
+    pub(super) fn check_names(&self, filter: &Filter) -> Result<()> {
+        let (config, store) = (self.inbox.config(), &self.inbox.store);
+        if !filter.sources.iter().all(|name| config.sources.contains_key(&**name)) {
+            let stored = store.read(totals::sources)?;
+            check(
+                "source",
+                &filter.sources,
+                config.sources.keys().map(|name| &**name).chain(stored.iter().map(|name| &**name)),
+            )?;
+        }
+        if !filter.destinations.iter().all(|name| config.destinations.contains_key(&**name)) {
+            let counts = store.read(totals::deliveries)?;
+            let known = config.destinations.keys().chain(counts.iter().map(|count| &count.destination));
+            check("destination", &filter.destinations, known.map(|name| &**name))?;
+        }
+        Ok(())
+    }
+
+    /// The seq of the event that `name` is the seq, id or key of, tried in that order.
+    pub(super) fn find_event(&self, name: &str, filter: &Filter) -> Result<u64> {
+        self.inbox.store.read(|db| find_event(db, name, filter))?
+    }
+}
+
+pub(super) fn check<'a>(what: &str, names: &[String], known: impl Iterator<Item = &'a str>) -> Result<()> {
+    let known: BTreeSet<_> = known.collect();
+    match names.iter().find(|name| !known.contains(name.as_str())) {
+        Some(name) => Err(Error::Usage(unknown_name(what, name, known))),
+        None => Ok(()),
+    }
+}
+
+fn find_event(db: &Connection, name: &str, filter: &Filter) -> store::Result<Result<u64>> {
+    if let Ok(seq) = name.trim_start_matches('#').parse::<u64>()
+        && i64::try_from(seq).is_ok()
+        && events::summary(db, seq)?.is_some()
+    {
+        return Ok(Ok(seq));
+    }
+    let senders = events::senders(db)?;
+    let by_key = senders.iter().filter(|(source, _)| filter.takes_source(source));
+    let ids = name
+        .to_lowercase()
+        .parse()
+        .ok()
+        .into_iter()
+        .chain(by_key.map(|(source, caller)| EventId::new(source, caller, name)));
+    let (mut found, mut was_pruned) = (Vec::new(), false);
+    for seq in ids.filter_map(|id| events::seq_of(db, id).transpose()) {
+        found.extend(events::summary(db, seq?)?);
+        was_pruned = true;
+    }
+    let shown = clipped(&printable(name), 100);
+    Ok(match found.as_slice() {
+        [event] => Ok(event.seq),
+        [] if was_pruned => {
+            Err(Error::NotFound(format!("event `{shown}` has been pruned; only its key is remembered")))
+        }
+        [] => Err(Error::NotFound(format!("no event has the seq, id or key `{shown}`; {}", suggest(db, name)?))),
+        several => {
+            let choices = several.iter().map(|event| match &event.caller {
+                Some(caller) => format!("{} ({}, {caller})", event.seq, event.source),
+                None => format!("{} ({})", event.seq, event.source),
+            });
+            let choices = choices.collect::<Vec<_>>().join(", ");
+            Err(Error::Usage(format!("several events have the key `{shown}`; name one by its seq: {choices}")))
+        }
+    })
+}
+
+fn suggest(db: &Connection, name: &str) -> store::Result<String> {
+    let seqs = search::seqs(db, &Filter::default(), 0..=u64::MAX, Order::NewestFirst, SUGGEST_AMONG)?;
+    let records = seqs.into_iter().filter_map(|seq| events::record(db, seq).transpose());
+    let keys = records.map(|record| Ok(clipped(&record?.key, 100))).collect::<store::Result<Vec<_>>>()?;
+    Ok(match nearest(&clipped(name, 100), keys.iter().map(String::as_str)) {
+        Some(key) => format!("did you mean `{}`?", printable(key)),
+        None => "find it with `hookbox list --grep TEXT`".to_owned(),
+    })
+}

@@ -1,0 +1,48 @@
+//! The operations.
+
+mod change;
+mod curl;
+mod list;
+mod lookup;
+mod pause;
+mod prune;
+mod show;
+mod states;
+mod status;
+mod tail;
+
+use serde_json::value::{RawValue, to_raw_value};
+
+pub use self::change::{Change, Changed, Verb};
+pub use self::curl::Curl;
+pub use self::list::{List, Page};
+pub use self::pause::Pause;
+pub use self::prune::Prune;
+pub use self::show::{Body, Detail, Show};
+pub use self::states::States;
+pub use self::status::{Report, Server, Status};
+pub use self::tail::{Attempted, Line, Tail};
+use super::{Admin, Error, Operation, Result};
+
+/// Runs the operation of this name on its JSON.
+pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue>> {
+    fn run<O: Operation>(admin: &Admin, request: &str) -> Result<Box<RawValue>> {
+        let operation: O = serde_json::from_str(request).map_err(|error| Error::Usage(error.to_string()))?;
+        to_raw_value(&operation.run(admin)?).map_err(|error| Error::Failed(error.to_string()))
+    }
+    let run = match name {
+        Body::NAME => run::<Body>,
+        Change::NAME => run::<Change>,
+        Curl::NAME => run::<Curl>,
+        List::NAME => run::<List>,
+        Pause::NAME => run::<Pause>,
+        Prune::NAME => run::<Prune>,
+        Server::NAME => run::<Server>,
+        Show::NAME => run::<Show>,
+        States::NAME => run::<States>,
+        Status::NAME => run::<Status>,
+        Tail::NAME => run::<Tail>,
+        _ => return Err(Error::Failed("the server is another version of hookbox; restart it".into())),
+    };
+    run(admin, request)
+}

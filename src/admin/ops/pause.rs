@@ -1,0 +1,36 @@
+use serde::{Deserialize, Serialize};
+
+use super::lookup;
+use crate::admin::{Admin, Operation, Result};
+use crate::store::queue;
+
+/// Holds or releases a destination's deliveries. Returns whether that changed anything.
+#[derive(Serialize, Deserialize)]
+pub struct Pause {
+    pub destination: String,
+    pub paused: bool,
+}
+
+impl Operation for Pause {
+    const NAME: &str = "pause";
+    type Output = bool;
+
+    fn run(self, admin: &Admin) -> Result<bool> {
+        let Self { destination, paused } = self;
+        let config = admin.inbox.config();
+        lookup::check(
+            "destination",
+            std::slice::from_ref(&destination),
+            config.destinations.keys().map(|name| &**name),
+        )?;
+        let entry = admin.log_entry(None, if paused { "pause" } else { "resume" }, destination.clone());
+        let commit = admin.inbox.store.write(move |tx| {
+            let changed = queue::set_paused(tx, &destination.into(), paused)?;
+            if changed {
+                entry.log(tx, 0)?;
+            }
+            Ok(changed)
+        });
+        Ok(commit.wait()?)
+    }
+}

@@ -1,0 +1,122 @@
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::admin::{Admin, Error, Operation, Result};
+use crate::inbox::Opened;
+use crate::model::{Attempt, Event, Filter};
+use crate::store::events::{self, Record, Relatives};
+use crate::store::requests;
+
+/// One event with its request and every attempt.
+#[derive(Serialize, Deserialize)]
+pub struct Show {
+    /// A seq, id or key.
+    pub event: String,
+    /// The most bytes of the body to return.
+    pub body_limit: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub event: Event,
+    #[serde(flatten)]
+    pub relatives: Relatives,
+    /// Why the body could not be split.
+    pub note: Option<String>,
+    pub request: Head,
+    /// Inflated and narrowed to the event, with credentials masked. Bytes that are not UTF-8 are written `\xNN`.
+    pub body: String,
+    /// Its whole length, whatever the limit.
+    pub body_bytes: usize,
+    /// In order of time.
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    pub headers: Vec<(String, String)>,
+    pub client: String,
+}
+
+impl Operation for Show {
+    const NAME: &str = "show";
+    type Output = Detail;
+
+    fn run(self, admin: &Admin) -> Result<Detail> {
+        let (record, opened) = admin.open_event(&self.event)?;
+        let (event, relatives, note, mut attempts) = admin.inbox.store.read(|db| {
+            let seq = record.seq;
+            Ok((
+                events::summary(db, seq)?,
+                events::relatives(db, &record)?,
+                events::note(db, seq)?,
+                events::attempts(db, seq)?,
+            ))
+        })?;
+        attempts.sort_by_key(|attempt| attempt.started_at);
+        let body = admin.masked(&record.source, record.place.envelope(&opened.plain));
+        let request = opened.received.request;
+        let head = Head {
+            method: request.method.to_string(),
+            headers: request
+                .headers
+                .iter()
+                .map(|(name, value)| (name.to_string(), as_text(value.as_bytes())))
+                .collect(),
+            path: request.path,
+            query: request.query,
+            client: opened.received.origin.client,
+        };
+        let (body_bytes, body) = (body.len(), as_text(&body[..body.len().min(self.body_limit)]));
+        Ok(Detail { event: event.ok_or_else(pruned)?, relatives, note, request: head, body, body_bytes, attempts })
+    }
+}
+
+/// The bytes that an application gets for an event, in base64.
+#[derive(Serialize, Deserialize)]
+pub struct Body {
+    pub event: String,
+}
+
+impl Operation for Body {
+    const NAME: &str = "body";
+    type Output = String;
+
+    fn run(self, admin: &Admin) -> Result<String> {
+        let (record, opened) = admin.open_event(&self.event)?;
+        Ok(BASE64_STANDARD.encode(opened.forwarded(&record.place).body))
+    }
+}
+
+impl Admin {
+    pub(in crate::admin) fn open_event(&self, name: &str) -> Result<(Record, Opened)> {
+        let seq = self.find_event(name, &Filter::default())?;
+        let stored = self.inbox.store.read(|db| {
+            let Some(record) = events::record(db, seq)? else { return Ok(None) };
+            Ok(requests::load(db, record.request)?.map(|received| (record, received)))
+        })?;
+        stored.map(|(record, received)| (record, Opened::new(received))).ok_or_else(pruned)
+    }
+
+    /// An inflated body without the credentials that its provider puts there.
+    pub(in crate::admin) fn masked(&self, source: &str, body: Bytes) -> Bytes {
+        match self.inbox.config().sources.get(source).and_then(|source| source.endpoint.as_ref()) {
+            Some(endpoint) => endpoint.provider.mask(&body),
+            None => body,
+        }
+    }
+}
+
+fn pruned() -> Error {
+    Error::NotFound("the event has just been pruned".into())
+}
+
+pub(super) fn as_text(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
