@@ -17,8 +17,6 @@ use crate::store::{Checkpoints, DataDir};
 
 /// How long either end waits for the other.
 const PATIENCE: Duration = Duration::from_mins(1);
-/// How long a command waits for a server that holds the lock to start or finish stopping.
-const LOCKED_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Answers commands until the process ends. It does not keep the inbox open.
 pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
@@ -62,7 +60,7 @@ impl Client {
         let dir = DataDir::new(&self.config.data_dir)?;
         let started = Instant::now();
         loop {
-            if let Ok(stream) = dir.with_socket(|path| UnixStream::connect(path)) {
+            if let Ok(stream) = dir.connect() {
                 return ask(&stream, &operation);
             }
             // The lock is held for this one call, so a server can start between two pages.
@@ -71,7 +69,7 @@ impl Client {
                 let inbox = Arc::new(Inbox::open(self.config.clone(), &dir, checkpoints, self.clock)?);
                 return operation.run(&Admin { inbox, server: None, via: "cli" });
             }
-            if started.elapsed() > LOCKED_PATIENCE {
+            if started.elapsed() > DataDir::LOCK_PATIENCE {
                 let dir = dir.path().display();
                 return Err(Error::Failed(format!(
                     "a server or a restore has locked {dir} and does not answer; see its log"

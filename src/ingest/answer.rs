@@ -18,17 +18,17 @@ pub fn receipt(Receipt { status, new, duplicate }: Receipt) -> Reply {
 pub fn health(is_healthy: bool) -> Answer {
     match is_healthy {
         true => reply(json(StatusCode::OK, r#"{"status":"ok"}"#.to_owned())),
-        false => refusal(StatusCode::SERVICE_UNAVAILABLE),
+        false => reply(refusal(StatusCode::SERVICE_UNAVAILABLE)),
     }
 }
 
-pub(super) fn refusal(status: StatusCode) -> Answer {
+pub fn refusal(status: StatusCode) -> Reply {
     let phrase = status.canonical_reason().unwrap_or_default().to_lowercase();
-    let mut answer = reply(json(status, format!(r#"{{"error":"{phrase}"}}"#)));
+    let mut reply = json(status, format!(r#"{{"error":"{phrase}"}}"#));
     if status == StatusCode::SERVICE_UNAVAILABLE {
-        answer.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("5"));
+        reply.headers.insert(RETRY_AFTER, HeaderValue::from_static("5"));
     }
-    answer
+    reply
 }
 
 pub(super) fn reply(Reply { status, headers, body }: Reply) -> Answer {

@@ -21,8 +21,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::listener::PATIENCE;
-use super::{Refused, unavailable};
+use super::{refused, unavailable};
 use crate::config::Config;
+use crate::provider::Refusal;
 use crate::store::DataDir;
 
 const SMALL: usize = 2 << 20;
@@ -60,10 +61,9 @@ impl Budget {
         Self { uploads, small, large, spooled_bytes: AtomicU64::new(0), dir }
     }
 
-    pub async fn read(&self, body: &mut Incoming, config: &Config) -> Result<Bytes, Refused> {
+    pub async fn read(&self, body: &mut Incoming, config: &Config) -> Result<Bytes, Refusal> {
         let stated = body.size_hint().exact().map(|length| length.try_into().unwrap_or(usize::MAX));
         let mut upload = Upload { body, limit: config.max_body, received: 0, started: Instant::now() };
-        upload.check_size(stated.unwrap_or(0))?;
         let Some(mut chunk) = upload.next().await? else { return Ok(Bytes::new()) };
         if stated == Some(chunk.len()) {
             // Most webhooks: already whole, in the connection's own buffer.
@@ -102,24 +102,26 @@ struct Upload<'a> {
 }
 
 impl Upload<'_> {
-    async fn next(&mut self) -> Result<Option<Bytes>, Refused> {
+    async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         let earned = Duration::from_secs(self.received as u64) / SLOWEST_UPLOAD;
         let deadline = Instant::now().min(self.started + earned) + PATIENCE;
-        let too_slow = |_| Refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into());
+        let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
         let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(too_slow)? else { return Ok(None) };
-        let frame = frame.map_err(|error| Refused(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
+        let frame = frame.map_err(|error| refused(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
         let chunk = frame.into_data().unwrap_or_default();
         self.received += chunk.len();
-        self.check_size(self.received).map(|()| Some(chunk))
+        check_size(self.received, self.limit).map(|()| Some(chunk))
     }
+}
 
-    fn check_size(&self, size: usize) -> Result<(), Refused> {
-        if size <= self.limit {
-            return Ok(());
-        }
-        let cause = format!("the body is larger than max_body ({})", ByteSize(self.limit as u64));
-        Err(Refused(StatusCode::PAYLOAD_TOO_LARGE, cause))
+pub(super) fn check_size(size: usize, max_body: usize) -> Result<(), Refusal> {
+    if size <= max_body {
+        return Ok(());
     }
+    Err(refused(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        format!("the body is larger than max_body ({})", ByteSize(max_body as u64)),
+    ))
 }
 
 struct Spool<'a> {
@@ -134,7 +136,7 @@ impl<'a> Spool<'a> {
         Ok(Self { file: tempfile::tempfile_in(budget.dir.path())?.into(), length: 0, min_free, budget })
     }
 
-    async fn write(&mut self, chunk: Bytes) -> Result<(), Refused> {
+    async fn write(&mut self, chunk: Bytes) -> Result<(), Refusal> {
         self.length += chunk.len() as u64;
         let spooled = self.budget.spooled_bytes.fetch_add(chunk.len() as u64, Ordering::Relaxed);
         // Uploads may take half of the space above `min_free`. The other half is for storing webhooks.
@@ -162,7 +164,7 @@ impl Drop for Spool<'_> {
     }
 }
 
-fn cannot_spool(error: io::Error) -> Refused {
+fn cannot_spool(error: io::Error) -> Refusal {
     unavailable(format!("cannot keep an upload in data_dir: {error}"))
 }
 

@@ -11,18 +11,18 @@ use std::time::Instant;
 
 use http::header::{ALLOW, CONTENT_ENCODING};
 use http::{HeaderValue, Method, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, watch};
 
 use self::answer::Answer;
-pub use self::answer::{health, receipt};
+pub use self::answer::{health, receipt, refusal};
 use self::body::Budget;
 pub use self::connections::Peer;
-use crate::activity::Refusal;
+use crate::activity;
 use crate::config::{Config, Endpoint, Settings, Source};
 use crate::inbox::{Inbox, Routed};
 use crate::model::{Origin, Received, Request, clipped, printable};
-use crate::provider::{Arrival, Reply, Verdict};
+use crate::provider::{Arrival, Refusal, Reply, Verdict};
 
 /// A larger body is verified and split on another thread, where it keeps no other request waiting.
 const INLINE_BODY: usize = 128 * 1024;
@@ -34,9 +34,6 @@ pub struct Ingest {
     /// One gzipped body is inflated at a time, since each may grow to `max_body`.
     inflating: Semaphore,
 }
-
-/// The status for the sender, and the cause for the operator.
-struct Refused(StatusCode, String);
 
 enum Verified {
     Handshake(Reply),
@@ -57,12 +54,9 @@ impl Ingest {
         let (client, origin) = origin::of(&head, &peer, &settings.config.trusted_proxies);
         let found = find_source(&settings.config, head.uri.path());
         let result = match found {
-            None => Err(Refused(StatusCode::NOT_FOUND, format!("no source has the path {}", head.uri.path()))),
+            None => Err(refused(StatusCode::NOT_FOUND, format!("no source has the path {}", head.uri.path()))),
             Some((_, endpoint, _)) if endpoint.allow_ips.as_ref().is_some_and(|allowed| !allowed.contains(client)) => {
-                Err(Refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")))
-            }
-            Some((_, endpoint, _)) if !endpoint.provider.methods().contains(&head.method) => {
-                Err(Refused(StatusCode::METHOD_NOT_ALLOWED, format!("the provider never uses {}", head.method)))
+                Err(refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")))
             }
             Some((source, _, subpath)) => {
                 let request = Request {
@@ -76,9 +70,9 @@ impl Ingest {
                 self.receive(&settings, source, request, origin, &mut body, &peer).await
             }
         };
-        result.unwrap_or_else(|Refused(status, cause)| {
+        result.unwrap_or_else(|Refusal { status, cause }| {
             body::discard(body);
-            self.inbox.activity.refused(Refusal {
+            self.inbox.activity.refused(activity::Refusal {
                 at: self.inbox.store.now(),
                 source: found.map(|(source, ..)| source.name.clone()),
                 client: client.to_string(),
@@ -86,7 +80,7 @@ impl Ingest {
                 cause: clipped(&printable(cause), 400),
                 count: 1,
             });
-            let mut answer = answer::refusal(status);
+            let mut answer = answer::reply(refusal(status));
             if let Some((_, endpoint, _)) = found.filter(|_| status == StatusCode::METHOD_NOT_ALLOWED) {
                 let methods: Vec<_> = endpoint.provider.methods().iter().map(Method::as_str).collect();
                 answer.headers_mut().extend(HeaderValue::try_from(methods.join(", ")).map(|list| (ALLOW, list)));
@@ -103,7 +97,9 @@ impl Ingest {
         origin: Origin,
         body: &mut Incoming,
         peer: &Peer,
-    ) -> Result<Answer, Refused> {
+    ) -> Result<Answer, Refusal> {
+        let stated = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
+        screen(endpoint_of(source), &request.method, stated, settings.config.max_body)?;
         request.body = self.budget.read(body, &settings.config).await?;
         let started = Instant::now();
         let is_encoded = request.headers.contains_key(CONTENT_ENCODING);
@@ -133,8 +129,24 @@ impl Ingest {
     }
 }
 
-fn unavailable(cause: impl ToString) -> Refused {
-    Refused(StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+/// What can be refused without reading the body.
+pub fn screen(endpoint: &Endpoint, method: &Method, length: usize, max_body: usize) -> Result<(), Refusal> {
+    if !endpoint.provider.methods().contains(method) {
+        return Err(refused(StatusCode::METHOD_NOT_ALLOWED, format!("the provider never uses {method}")));
+    }
+    body::check_size(length, max_body)
+}
+
+fn endpoint_of(source: &Source) -> &Endpoint {
+    source.endpoint.as_ref().expect("it was found by its path")
+}
+
+fn refused(status: StatusCode, cause: impl ToString) -> Refusal {
+    Refusal { status, cause: cause.to_string() }
+}
+
+fn unavailable(cause: impl ToString) -> Refusal {
+    refused(StatusCode::SERVICE_UNAVAILABLE, cause)
 }
 
 /// The source with the longest path that `path` lies under, and the rest of `path`.
@@ -148,12 +160,12 @@ fn verify(
     source: &Source,
     mut received: Received,
     now: jiff::Timestamp,
-) -> Result<Verified, Refused> {
-    let endpoint = source.endpoint.as_ref().expect("it was found by its path");
+) -> Result<Verified, Refusal> {
+    let endpoint = endpoint_of(source);
     let url = endpoint.provider.needs_public_url().then(|| endpoint.public_url_of(&received.request)).flatten();
     let arrival = Arrival { source: &source.name, url: url.as_deref(), now, max_body: settings.config.max_body };
     match endpoint.provider.receive(&settings.credentials[&source.name], &received.request, &arrival) {
-        Verdict::Refused(refusal) => Err(Refused(refusal.status, refusal.cause)),
+        Verdict::Refused(refusal) => Err(refusal),
         Verdict::Handshake(reply) => Ok(Verified::Handshake(reply)),
         Verdict::Accepted(mut accepted) => {
             endpoint.provider.strip_credentials(&mut received.request);

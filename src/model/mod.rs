@@ -14,10 +14,10 @@ pub use attempt::{Attempt, Next, Outcome};
 pub use count::{Count, Tally};
 pub use event::{Delivery, Event, Reason, State, Status};
 pub use filter::Filter;
-pub use id::{EventId, random};
+pub use id::{EventId, new_token, random};
 pub use item::{Item, Place, Slot};
 pub use request::{Origin, Received, Request};
-pub use text::{clipped, counted, nearest, printable, printable_lines, unknown_name};
+pub use text::{clipped, counted, is_unprintable, nearest, printable, printable_lines, unknown_name};
 pub use time::{Clock, elapsed, parse_duration, parse_time, rough};
 
 /// The name of a source or destination. Every event carries some, so they are shared.

@@ -1,12 +1,16 @@
 use std::fmt::Write;
 
+/// Control characters, and those that break a line or turn the direction of the text around them.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// A sender's bytes made safe for one line of a terminal or log.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     let mut text = String::new();
     for chunk in bytes.as_ref().utf8_chunks() {
         for c in chunk.valid().chars() {
-            // The ranges break lines or turn the direction of the text around them.
-            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            if is_unprintable(c) {
                 text.extend(c.escape_default());
             } else {
                 text.push(c);

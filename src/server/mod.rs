@@ -5,11 +5,10 @@ mod process;
 mod systemd;
 
 use std::net::{SocketAddr, TcpListener};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use tokio::runtime::{Builder, Runtime};
@@ -28,11 +27,9 @@ use crate::delivery::{self, Pool};
 use crate::inbox::Inbox;
 use crate::ingest::{Ingest, listener};
 use crate::model::{Clock, counted};
-use crate::store::{Checkpoints, DataDir, Lock};
+use crate::store::{Checkpoints, DataDir};
 
 const ADMIN_CONNECTIONS: usize = 64;
-/// How long a start waits for a command to finish its page, or for the last server to finish stopping.
-const LOCK_PATIENCE: Duration = Duration::from_secs(20);
 /// What a stop allows an attempt besides its timeout, for connecting and for writing its outcome.
 const STOP_MARGIN: Duration = Duration::from_secs(15);
 
@@ -48,7 +45,9 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     let settings = Arc::new(Settings::unlock(Arc::new(config))?);
     let config = settings.config.clone();
     let dir = DataDir::new(&config.data_dir)?;
-    let _lock = lock(&dir)?;
+    let taken =
+        || format!("another hookbox is already running on {}; stop it, or set another data_dir", dir.path().display());
+    let _lock = dir.lock_alone()?.with_context(taken)?;
     let checkpoints = if config.checkpoint { Checkpoints::Background } else { Checkpoints::External };
     let inbox = Arc::new(Inbox::open(config.clone(), &dir, checkpoints, clock)?);
     delivery::settle_unanswered(&inbox)?;
@@ -149,19 +148,6 @@ impl Server {
         if tokio::time::timeout(patience, self.pool.stop()).await.is_err() {
             tracing::warn!("some outcomes could not be written; the next start treats them as unanswered");
         }
-    }
-}
-
-fn lock(dir: &DataDir) -> anyhow::Result<Lock> {
-    let started = Instant::now();
-    loop {
-        if let Some(lock) = dir.lock_alone()? {
-            return Ok(lock);
-        }
-        if dir.with_socket(|path| UnixStream::connect(path)).is_ok() || started.elapsed() > LOCK_PATIENCE {
-            bail!("another hookbox is already running on {}; stop it, or set another data_dir", dir.path().display());
-        }
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

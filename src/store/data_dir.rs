@@ -2,8 +2,10 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use rustix::fs::OFlags;
@@ -16,6 +18,9 @@ pub struct DataDir(Arc<Path>);
 pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl DataDir {
+    /// How long to wait for whoever holds the lock to start, stop or finish.
+    pub const LOCK_PATIENCE: Duration = Duration::from_secs(20);
+
     /// Creates the folder if it is missing.
     pub fn new(path: &Path) -> anyhow::Result<Self> {
         if !path.exists() {
@@ -51,9 +56,21 @@ impl DataDir {
         use_path(Path::new(&format!("/proc/self/fd/{}/control.sock", folder.as_raw_fd())))
     }
 
-    /// `None` if anyone else has the folder locked.
+    /// The running server, if there is one.
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        self.with_socket(|path| UnixStream::connect(path))
+    }
+
+    /// Waits for commands to finish their page. `None` if a server is running.
     pub fn lock_alone(&self) -> anyhow::Result<Option<Lock>> {
-        self.lock(File::try_lock)
+        let started = Instant::now();
+        loop {
+            let lock = self.lock(File::try_lock)?;
+            if lock.is_some() || self.connect().is_ok() || started.elapsed() > Self::LOCK_PATIENCE {
+                return Ok(lock);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// `None` if a server, or a restore, has the folder locked.

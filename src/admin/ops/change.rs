@@ -48,9 +48,17 @@ pub struct Changed {
     pub through: u64,
 }
 
+/// Each event with the destinations to change.
+type Plan = Vec<(Event, Vec<Name>)>;
+
 impl Change {
     pub fn new(verb: Verb, events: Vec<String>, filter: Filter, dry_run: bool) -> Self {
         Self { verb, events, filter, dry_run, through: None, after: 0, log_id: None }
+    }
+
+    /// The same change as a dry run.
+    pub fn rehearsal(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
     }
 
     /// Runs every page through `call`, and shows `progress` the sum so far.
@@ -106,8 +114,8 @@ impl Change {
             && (!is_set_aside || is_named || filter.statuses.contains(&status))
     }
 
-    /// Each event with the destinations to change, and how many events have nowhere to go.
-    fn plan(&self, admin: &Admin, events: Vec<Event>) -> Result<(Vec<(Event, Vec<Name>)>, u64)> {
+    /// Also returns how many events have nowhere to go.
+    fn plan(&self, admin: &Admin, events: Vec<Event>) -> Result<(Plan, u64)> {
         let (mut plan, mut unroutable) = (Vec::new(), 0);
         if self.verb == Verb::Discard {
             for event in events {

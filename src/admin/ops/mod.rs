@@ -18,7 +18,7 @@ pub use self::curl::Curl;
 pub use self::list::{List, Page};
 pub use self::pause::Pause;
 pub use self::prune::Prune;
-pub use self::show::{Body, Detail, Show};
+pub use self::show::{Body, Detail, Head, Show};
 pub use self::states::States;
 pub use self::status::{Report, Server, Status};
 pub use self::tail::{Attempted, Line, Tail};

@@ -172,7 +172,6 @@ fn to_json(row: &Row) -> rusqlite::Result<String> {
         };
         Ok(format!("{}:{value}", serde_json::Value::from(name)))
     };
-    let members: Vec<_> =
-        row.as_ref().column_names().into_iter().enumerate().map(member).collect::<rusqlite::Result<_>>()?;
+    let members: Vec<_> = row.as_ref().column_names().enumerate().map(member).collect::<rusqlite::Result<_>>()?;
     Ok(format!("{{{}}}", members.join(",")))
 }

@@ -1,0 +1,67 @@
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail, ensure};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::Context;
+use super::output::{can_ask, confirm, progress};
+use crate::store::{DataDir, backup};
+
+#[derive(clap::Args)]
+pub struct Args {
+    file: PathBuf,
+    /// Say what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Replace FILE without asking, once the new copy is complete
+    #[arg(long, short)]
+    yes: bool,
+}
+
+/// This reads the database itself, because the sandboxed server cannot write outside its own folder.
+pub fn run(Args { file, dry_run, yes }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let dir = DataDir::new(&context.config()?.data_dir)?;
+    let name = file.display();
+    ensure!(!file.is_dir(), "{name} is a folder; name a file, such as {}", file.join("hookbox-backup.db").display());
+    let is_live =
+        |path: &Path| path.canonicalize().is_ok_and(|path| file.canonicalize().is_ok_and(|file| file == path));
+    ensure!(!is_live(&dir.database()) && !is_live(&dir.wal()), "{name} is the live database; name another file");
+    if file.exists() && !yes && !dry_run {
+        if !can_ask() {
+            bail!("{name} exists; name another file, or add --yes to replace it");
+        }
+        confirm(&format!("Replace {name}?"))?;
+    }
+    let estimate = dir.sizes().0 + dir.sizes().1;
+    let bytes = if dry_run {
+        estimate
+    } else {
+        write(&dir, &file, estimate).with_context(|| format!("cannot back up to {name}"))?
+    };
+    let text = format!("{} {} to {name}.", if dry_run { "Would write at most" } else { "Wrote" }, ByteSize(bytes));
+    Ok(context.out.report(&json!({ "file": name.to_string(), "bytes": bytes, "dry_run": dry_run }), text)?)
+}
+
+/// Writes beside `file` and renames, so that `file` is never half a backup.
+fn write(dir: &DataDir, file: &Path, estimate: u64) -> anyhow::Result<u64> {
+    let folder = std::path::absolute(file)?.with_file_name("");
+    let partial = tempfile::Builder::new().prefix(".hookbox-backup-").tempfile_in(&folder)?.into_temp_path();
+    let written = || fs::metadata(&partial).map_or(0, |file| file.len());
+    let bar = progress("Copying", Some(estimate));
+    thread::scope(|scope| {
+        let copying = scope.spawn(|| backup::write(&dir.database(), &partial));
+        while !copying.is_finished() {
+            bar.set_position(written());
+            thread::sleep(Duration::from_millis(10));
+        }
+        copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    let bytes = written();
+    partial.persist(file)?;
+    File::open(folder)?.sync_all()?;
+    Ok(bytes)
+}

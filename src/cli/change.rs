@@ -1,0 +1,77 @@
+//! `replay` and `discard`.
+
+use super::Context;
+use super::filters::Filters;
+use super::output::{WARY, can_ask, confirm, paint, progress};
+use crate::admin::ops::{Change, Changed, Server, Verb};
+use crate::model::counted;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Seqs, ids or keys
+    #[arg(value_name = "EVENT")]
+    events: Vec<String>,
+    /// Count, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let (filter, client) = (args.filters.read(context)?, context.client()?);
+    let complete = |change: Change, doing, length| {
+        let bar = progress(doing, length);
+        change.complete(|page| client.call(page), |so_far| bar.set_position(so_far.events))
+    };
+    let [asking, doing, done, would] = match verb {
+        Verb::Replay => ["Replay", "Replaying", "Replayed", "Would replay"],
+        Verb::Discard => ["Discard", "Discarding", "Discarded", "Would discard"],
+    };
+    let mut change = Change::new(verb, args.events, filter, args.dry_run);
+    let mut length = None;
+    if can_ask() && !args.yes && !args.dry_run {
+        let plan = complete(change.rehearsal(), "Counting", None)?;
+        if plan.deliveries > 0 {
+            confirm(&format!("{}{asking} {}?", caution(verb, &plan), counts(&plan)))?;
+        }
+        // What arrived while the question stood was not in its counts.
+        (change.through, length) = (Some(plan.through), Some(plan.events));
+    }
+    let changed = complete(change, if args.dry_run { "Counting" } else { doing }, length)?;
+    let mut text = match (changed.deliveries, args.dry_run) {
+        (0, _) => format!("Nothing to {}: 0 deliveries match.", asking.to_lowercase()),
+        (_, true) => format!("{}{would} {}.", caution(verb, &changed), counts(&changed)),
+        (_, false) => format!("{done} {}.", counts(&changed)),
+    };
+    if changed.unroutable > 0 {
+        let events = counted(changed.unroutable, "event");
+        text += &format!(
+            "\nThe configuration no longer routes {events}, or never did. Add a route, or discard what is dead."
+        );
+    }
+    if verb == Verb::Replay && changed.deliveries > 0 && !args.dry_run && client.call(Server)?.is_none() {
+        text += "\nNo server is running; they go out when one starts.";
+    }
+    Ok(context.out.report(&changed, text)?)
+}
+
+fn counts(changed: &Changed) -> String {
+    let by_status: Vec<_> = changed.by_status.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    format!(
+        "{} of {} ({})",
+        counted(changed.deliveries, "delivery"),
+        counted(changed.events, "event"),
+        by_status.join(", ")
+    )
+}
+
+fn caution(verb: Verb, changed: &Changed) -> String {
+    match (verb, changed.unknown) {
+        (Verb::Discard, _) | (_, 0) => String::new(),
+        (_, unknown) => paint(WARY, format!("{unknown} of these died unknown, and may have taken effect already.\n")),
+    }
+}

@@ -1,0 +1,116 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use futures_util::future::join_all;
+use rustix::fs::{Access, access};
+use serde::Serialize;
+
+use super::context::block_on;
+use super::output::{BAD, GOOD, WARY, paint};
+use super::{Context, Reported};
+use crate::admin::control::Client;
+use crate::admin::ops::Status;
+use crate::config::{Config, Settings};
+use crate::delivery;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    subject: String,
+    text: String,
+}
+
+fn finding(level: Level, subject: impl Into<String>, text: impl Into<String>) -> Finding {
+    Finding { level, subject: subject.into(), text: text.into() }
+}
+
+pub fn run(context: &mut Context) -> anyhow::Result<()> {
+    let client = context.client()?;
+    let settings = Settings::unlock(client.config.clone())?;
+    let config = &settings.config;
+    let mut findings = vec![finding(Level::Ok, "configuration", config.path().display().to_string())];
+    findings.extend(config.secret_files().iter().filter_map(|file| exposed(file, 0o004, "o-r")));
+    findings.extend(storage(&client));
+    findings.extend(sources(config));
+    findings.extend(block_on(destinations(&settings))?);
+
+    let out = &mut context.out;
+    if out.is_json {
+        findings.iter().try_for_each(|finding| out.json(finding))?;
+    } else {
+        out.table(findings.iter().map(|Finding { level, subject, text }| {
+            let mark = match level {
+                Level::Ok => paint(GOOD, "ok"),
+                Level::Warning => paint(WARY, "warning"),
+                Level::Failed => paint(BAD, "failed"),
+            };
+            format!("{mark}\t{subject}\t{text}")
+        }))?;
+    }
+    if findings.iter().any(|finding| finding.level == Level::Failed) { Err(Reported.into()) } else { Ok(()) }
+}
+
+fn exposed(file: &Path, others: u32, cure: &str) -> Option<Finding> {
+    let (mode, name) = (fs::metadata(file).ok()?.permissions().mode(), file.display());
+    (mode & others != 0).then(|| {
+        finding(Level::Warning, "permissions", format!("other users can read {name}; run `chmod {cure} {name}`"))
+    })
+}
+
+/// Creates nothing.
+fn storage(client: &Client) -> Vec<Finding> {
+    let dir = &client.config.data_dir;
+    let (database, name) = (dir.join("hookbox.db"), dir.display());
+    let nearest = dir.ancestors().find(|folder| folder.exists()).unwrap_or(dir);
+    let fault = match access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
+        Err(error) => Some(format!(
+            "cannot write to {}: {error}; run this with sudo, or as the service's user",
+            nearest.display()
+        )),
+        Ok(()) if !nearest.is_dir() => Some(format!("{} is not a folder; change data_dir", nearest.display())),
+        Ok(()) if database.exists() => client.call(Status).err().map(|error| error.to_string()),
+        Ok(()) => None,
+    };
+    let verdict = fault.map_or_else(
+        || finding(Level::Ok, "data_dir", name.to_string()),
+        |fault| finding(Level::Failed, "data_dir", fault),
+    );
+    [Some(verdict), exposed(&database, 0o044, "go-rw")].into_iter().flatten().collect()
+}
+
+fn sources(config: &Config) -> impl Iterator<Item = Finding> {
+    config.endpoints().flat_map(|(source, endpoint)| {
+        let (subject, provider) = (format!("source {}", source.name), &endpoint.provider);
+        let place = endpoint.public_url().unwrap_or_else(|| endpoint.path.clone());
+        let is_open = !provider.needs_secret() && endpoint.allow_ips.is_none();
+        let warnings = [
+            is_open.then_some(
+                "anyone who can reach it can post events; choose a provider that verifies, or set allow_ips",
+            ),
+            source.routes.0.is_empty().then_some("no destination lists it, so its events are stored and not delivered"),
+            provider.late_delivery_note(),
+        ];
+        let ok = finding(Level::Ok, &subject, format!("{} at {place}", endpoint.provider_name));
+        [ok].into_iter().chain(warnings.into_iter().flatten().map(move |text| finding(Level::Warning, &subject, text)))
+    })
+}
+
+async fn destinations(settings: &Settings) -> Vec<Finding> {
+    let tries = settings.config.destinations.iter().map(async |(name, destination)| {
+        let subject = format!("destination {name}");
+        match delivery::check(destination, &settings.targets[name]).await {
+            Ok(()) => finding(Level::Ok, subject, "reachable"),
+            Err(cause) => finding(Level::Failed, subject, cause),
+        }
+    });
+    join_all(tries).await
+}

@@ -1,0 +1,61 @@
+//! What every command is given: the configuration, the clock and somewhere to write.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::output::Output;
+use super::usage;
+use crate::admin::control::Client;
+use crate::config::{Config, ConfigError};
+use crate::model::{Clock, parse_time};
+
+const HERE: &str = "hookbox.toml";
+const SYSTEM: &str = "/etc/hookbox/hookbox.toml";
+
+pub struct Context {
+    named_config: Option<PathBuf>,
+    pub clock: Clock,
+    pub out: Output,
+}
+
+impl Context {
+    pub fn new(named_config: Option<PathBuf>, json: bool, clock: Clock) -> Self {
+        Self { named_config, clock, out: Output::new(json) }
+    }
+
+    /// `None` if no file is named, and none is in the usual places.
+    pub fn find_config(&self) -> Option<PathBuf> {
+        // A folder that cannot be entered may hold one, and reading it then says what to do.
+        let may_exist = |path: &&Path| path.try_exists().unwrap_or(path.is_absolute());
+        self.named_config.clone().or_else(|| [HERE, SYSTEM].map(Path::new).into_iter().find(may_exist).map(Into::into))
+    }
+
+    /// Where `init` writes.
+    pub fn new_config_path(&self) -> PathBuf {
+        self.named_config.clone().unwrap_or_else(|| HERE.into())
+    }
+
+    pub fn config(&self) -> Result<Config, ConfigError> {
+        let missing =
+            format!("there is no ./{HERE} or {SYSTEM}; write one with `hookbox init`, or name one with --config");
+        Config::load(&self.find_config().ok_or(ConfigError(missing))?)
+    }
+
+    pub fn client(&self) -> Result<Client, ConfigError> {
+        Ok(Client { config: Arc::new(self.config()?), clock: self.clock })
+    }
+
+    /// Reads the time given for `flag`, if any.
+    pub fn time(&self, flag: &str, text: Option<&str>) -> anyhow::Result<Option<Timestamp>> {
+        let parse = |text| parse_time(text, &ZonedDateTime::new(self.clock.now(), TimeZone::system()));
+        text.map(parse).transpose().map_err(|message| usage(format!("{flag}: {message}")))
+    }
+}
+
+/// Runs the one asynchronous step that a command has.
+pub fn block_on<T>(future: impl Future<Output = T>) -> std::io::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
+}

@@ -1,0 +1,125 @@
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use serde_json::json;
+
+use super::output::{STRONG, paint};
+use super::{Context, providers, usage};
+use crate::config::{Config, Url};
+use crate::model::new_token;
+use crate::provider::{Overrides, Preset, Provider};
+
+const DEFAULT_FORWARD: &str = "http://127.0.0.1:3000/webhooks/{source}";
+
+#[derive(Default, clap::Args)]
+pub struct Args {
+    /// The first source's provider; `hookbox providers` lists them [default: token]
+    #[arg(long, value_name = "P")]
+    provider: Option<String>,
+    /// Where your application takes webhooks [default: http://127.0.0.1:3000/webhooks/{source}]
+    #[arg(long, value_name = "URL")]
+    forward: Option<String>,
+}
+
+/// A new configuration, and what its user has to do next.
+pub struct Starter {
+    pub config: Config,
+    pub source: String,
+    pub forward: String,
+    secret_file: PathBuf,
+    /// Set if hookbox made the secret up.
+    secret: Option<String>,
+}
+
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let starter = Starter::write(args, &context.new_config_path())?;
+    let steps = starter.steps()?;
+    let numbered =
+        steps.iter().zip(1..).map(|(step, number)| format!("\n{} {step}", paint(STRONG, format!("{number}."))));
+    let path = starter.config.path().display().to_string();
+    let text = format!("Wrote {path}. Next:\n{}", numbered.collect::<String>());
+    Ok(context.out.report(&json!({ "config": path, "source": starter.source, "steps": steps }), text)?)
+}
+
+impl Starter {
+    pub fn write(args: Args, path: &Path) -> anyhow::Result<Self> {
+        let name = args.provider.unwrap_or("token".into()).trim().to_lowercase();
+        let provider =
+            Provider::new(Preset::builtin(&name).ok_or_else(|| providers::unknown(&name))?, Overrides::default())?;
+        let forward = args.forward.unwrap_or(DEFAULT_FORWARD.into());
+        forward.parse::<Url>().map_err(|message| usage(format!("--forward: {message}")))?;
+        ensure!(!path.try_exists()?, "{} already exists; edit it, or name another file with --config", path.display());
+        fs::create_dir_all(std::path::absolute(path)?.with_file_name(""))?;
+
+        let source = if name == "token" { "demo" } else { &name };
+        let (mut settings, mut secret) = (String::new(), None);
+        let secret_file = path.with_file_name(format!("{source}.secret"));
+        if provider.needs_secret() {
+            settings +=
+                &format!("secret = {{ file = \"{source}.secret\" }}   # or {{ env = \"NAME\" }}; a list rotates\n");
+            let made_up = if provider.secret_is_ours() { new_token() } else { String::new() };
+            secret = Some(keep_or_write(&secret_file, &made_up)?).filter(|_| provider.secret_is_ours());
+        }
+        if provider.needs_verify_token() {
+            settings += &format!("verify_token = {{ file = \"{source}.verify.secret\" }}\n");
+            keep_or_write(&path.with_file_name(format!("{source}.verify.secret")), &new_token())?;
+        }
+        let text = include_str!("starter.toml")
+            .replace("@PUBLIC_URL@", if provider.needs_public_url() { "" } else { "# " })
+            .replace("@NAME@", source)
+            .replace("@PROVIDER@", &name)
+            .replace("@SECRETS@", &settings)
+            .replace("@URL@", &toml::Value::from(forward.as_str()).to_string());
+        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        let forward = forward.replace("{source}", source);
+        Ok(Self { config: Config::load(path)?, source: source.to_owned(), forward, secret_file, secret })
+    }
+
+    /// A command that stores an event, if the source takes a plain token.
+    pub fn curl(&self, listen: SocketAddr) -> Option<String> {
+        let (_, endpoint) = self.config.endpoint(&self.source).ok()?;
+        let token = self.secret.as_ref().filter(|_| endpoint.provider_name == "token")?;
+        let headers = format!("-H 'Authorization: Bearer {token}' -H 'Content-Type: application/json'");
+        Some(format!("curl http://{listen}{} {headers} -d '{{\"hello\":\"world\"}}'", endpoint.path))
+    }
+
+    fn steps(&self) -> anyhow::Result<Vec<String>> {
+        let (_, endpoint) = self.config.endpoint(&self.source).map_err(usage)?;
+        let (provider, file, source) = (&endpoint.provider, self.secret_file.display(), &self.source);
+        let (about, watch) = (provider.about(), "Watch it with `hookbox tail`.".to_owned());
+        if let Some(curl) = self.curl(self.config.listen) {
+            return Ok(vec!["Start it with `hookbox serve`.".into(), format!("Store an event:\n\n   {curl}\n"), watch]);
+        }
+        let secret = match self.secret {
+            Some(_) => format!("A new secret is in {file}, for you to give the provider. {}.", about.secret_hint),
+            None => format!("Put the secret in {file}. {}.", about.secret_hint),
+        };
+        let steps = [
+            provider.needs_secret().then_some(secret),
+            provider
+                .needs_public_url()
+                .then(|| "Set public_url in the configuration: this provider signs the URL.".into()),
+            Some(format!("Start it with `hookbox serve`, and try it with `hookbox send {source}`.")),
+            Some(format!("Register https://YOUR-HOST{} with the provider. {}.", endpoint.path, about.register_hint)),
+            provider.needs_verify_token().then(|| format!("Its verify token is in {source}.verify.secret.")),
+            Some(watch),
+        ];
+        Ok(steps.into_iter().flatten().collect())
+    }
+}
+
+/// Never overwrites a secret. Returns the one that the file holds.
+fn keep_or_write(path: &Path, secret: &str) -> anyhow::Result<String> {
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Ok(mut file) => writeln!(file, "{secret}").map(|()| secret.to_owned()),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::read_to_string(path).map(|text| text.trim().to_owned())
+        }
+        Err(error) => Err(error),
+    }
+    .with_context(|| format!("cannot write {}", path.display()))
+}

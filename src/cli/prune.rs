@@ -1,0 +1,62 @@
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::Context;
+use super::output::{can_ask, confirm, progress};
+use crate::admin::ops::Prune;
+use crate::chores::Pass;
+use crate::model::counted;
+use crate::store::DataDir;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also prune what arrived before this, whatever its retention. Pending and dead events always stay
+    #[arg(long, value_name = "TIME")]
+    before: Option<String>,
+    /// Count, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let (before, client, now) =
+        (context.time("--before", args.before.as_deref())?, context.client()?, context.clock.now());
+    let complete = |dry_run, length| -> anyhow::Result<Pass> {
+        let bar = progress(if dry_run { "Counting" } else { "Pruning" }, length);
+        let mut prune = Prune::new(Pass { before, dry_run, shrink: true, ..Pass::at(now) });
+        while !prune.pass.is_done() {
+            prune = client.call(prune)?;
+            bar.set_position(prune.pass.events);
+        }
+        Ok(prune.pass)
+    };
+    let mut length = None;
+    if before.is_some() && can_ask() && !args.yes && !args.dry_run {
+        let plan = complete(true, None)?;
+        if plan.events + plan.states > 0 {
+            confirm(&format!(
+                "Delete {} and {} for good?",
+                counted(plan.events, "event"),
+                counted(plan.states, "state")
+            ))?;
+        }
+        length = Some(plan.events);
+    }
+    let dir = DataDir::new(&client.config.data_dir)?;
+    let size = || dir.sizes().0 + dir.sizes().1;
+    let size_before = size();
+    let Pass { events, keys, states, dry_run, .. } = complete(args.dry_run, length)?;
+    let freed = size_before.saturating_sub(size());
+    let counts =
+        format!("{}, {} and {}", counted(events, "event"), counted(states, "state"), counted(keys, "expired key"));
+    let text = if dry_run {
+        format!("Would prune {counts}.")
+    } else {
+        format!("Pruned {counts}, and returned {}.", ByteSize(freed))
+    };
+    let report = json!({ "events": events, "states": states, "keys": keys, "freed_bytes": freed, "dry_run": dry_run });
+    Ok(context.out.report(&report, text)?)
+}

@@ -1,0 +1,129 @@
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, bail};
+use http::header::{CONTENT_LENGTH, HOST};
+use serde_json::json;
+
+use super::context::block_on;
+use super::output::{Output, STRONG, paint, style_of};
+use super::show::attempt_row;
+use super::{Context, Reported, usage};
+use crate::admin::control::Client;
+use crate::admin::ops::{Detail, List, Server, Show, Status as StatusOp};
+use crate::config::HttpTarget;
+use crate::delivery;
+use crate::model::{Filter, Outcome, Request, Status, printable, random};
+
+/// How long to wait for hookbox's answer, and then for the application's.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How many events of a batch are followed.
+const FOLLOWED: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    source: String,
+    /// The body, or - for standard input [default: the provider's sample]
+    file: Option<PathBuf>,
+    /// The token to present, if the configuration has only its digest
+    #[arg(long, value_name = "T")]
+    token: Option<String>,
+}
+
+pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
+    let (client, now, out) = (context.client()?, context.clock.now(), &mut context.out);
+    let (_, endpoint) = client.config.endpoint(&args.source).map_err(usage)?;
+    let credentials = client.config.credentials(&args.source)?;
+    let body = args.file.as_deref().map(read_file).transpose()?.map(Into::into);
+    let server = client.call(Server)?.context("the server is not running; start it with `hookbox serve`")?;
+    let local = format!("http://{}{}", reachable(server.listen), endpoint.path);
+    let (url, unique) = (endpoint.public_url().unwrap_or_else(|| local.clone()), hex::encode(random::<8>()));
+    let request =
+        endpoint.provider.compose(&credentials, body, &url, now, &unique, args.token.as_deref()).map_err(usage)?;
+
+    let filter = Filter { sources: vec![args.source], ..Filter::default() };
+    let list = |newest_first, cursor, limit| client.call(List { filter: filter.clone(), newest_first, cursor, limit });
+    let before = list(true, None, 1)?.events.pop().map(|event| event.seq);
+    // A proxy may strip a prefix of the public URL, so the path is the source's own.
+    let request = Request { path: endpoint.path.clone() + if url.ends_with('/') { "/" } else { "" }, ..request };
+    let (status, answer) = match post(&local, request, now)? {
+        Outcome::Answered { status, body, .. } => (status, body),
+        Outcome::NotSent(cause) | Outcome::NoAnswer(cause) => bail!("cannot post to {local}: {cause}"),
+        other => bail!("cannot post to {local}: {other:?}"),
+    };
+    let mut events = Vec::new();
+    if !out.is_json {
+        writeln!(out, "{} {status}  {}", paint(STRONG, "hookbox:"), printable(&answer))?;
+        out.flush()?;
+    }
+    if status.is_success() {
+        let deadline = Instant::now() + PATIENCE;
+        for event in list(false, before, FOLLOWED)?.events {
+            events.push(follow(&client, event.seq, deadline)?);
+        }
+    }
+    if out.is_json {
+        out.json(&json!({ "status": status.as_u16(), "answer": answer, "events": events }))?;
+    } else {
+        events.iter().try_for_each(|event| print(out, event))?;
+    }
+    if !status.is_success() {
+        let refusal = client
+            .call(StatusOp)?
+            .snapshot
+            .refusals
+            .into_iter()
+            .find(|it| it.source.as_deref() == Some(&filter.sources[0]));
+        bail!("hookbox refused it: {}", refusal.map_or_else(|| status.to_string(), |refusal| refusal.cause));
+    }
+    if events.iter().any(|detail| detail.event.status == Status::Dead) { Err(Reported.into()) } else { Ok(()) }
+}
+
+/// A file, or standard input for `-`.
+pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
+        .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))
+}
+
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}
+
+fn post(url: &str, mut request: Request, now: jiff::Timestamp) -> anyhow::Result<Outcome> {
+    let target = HttpTarget::plain(url.parse().map_err(usage)?);
+    request.headers.insert(HOST, target.url.site.authority.as_str().try_into()?);
+    request.headers.insert(CONTENT_LENGTH, request.body.len().into());
+    Ok(block_on(delivery::post(&target, request, PATIENCE, now))?)
+}
+
+/// Waits until every destination that can be tried has been.
+fn follow(client: &Client, seq: u64, deadline: Instant) -> anyhow::Result<Detail> {
+    loop {
+        let detail = client.call(Show { event: seq.to_string(), body_limit: 0 })?;
+        let destinations = client.call(StatusOp)?.snapshot.destinations;
+        let is_held = |name: &str| destinations.iter().any(|it| *it.name == *name && (it.down || it.paused));
+        let mut untried = detail.event.deliveries.iter().filter(|it| it.status == Status::Pending && it.attempts == 0);
+        if untried.all(|it| is_held(&it.destination)) || Instant::now() > deadline {
+            return Ok(detail);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn print(out: &mut Output, Detail { event, attempts, .. }: &Detail) -> io::Result<()> {
+    let status = paint(style_of(event.status), event.status);
+    writeln!(out, "{} {status}  {}", paint(STRONG, format!("event {}:", event.seq)), printable(&event.key))?;
+    for name in event.deliveries.iter().map(|delivery| &delivery.destination) {
+        let row = match attempts.iter().rfind(|attempt| attempt.destination == *name) {
+            Some(attempt) => format!("  {name}{}", attempt_row(out, attempt)),
+            None => format!("  {name} has not answered yet; `hookbox status` says why"),
+        };
+        out.table([row])?;
+    }
+    Ok(())
+}

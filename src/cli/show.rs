@@ -1,0 +1,112 @@
+use std::io::{self, Write};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::Context;
+use super::output::{FAINT, Output, STRONG, paint, style_of};
+use crate::admin::ops::{Body, Curl, Detail, Head, Show};
+use crate::model::{Attempt, counted, printable, printable_lines, rough};
+
+const BODY_ON_SCREEN: usize = 16 * 1024;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Its seq, id or key
+    event: String,
+    /// Print only the body, exactly as the application gets it
+    #[arg(long, conflicts_with = "curl")]
+    body: bool,
+    /// Print a curl command that sends it to the application, freshly signed and without secrets
+    #[arg(long)]
+    curl: bool,
+}
+
+pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let (client, out) = (context.client()?, &mut context.out);
+    if body {
+        // Past the usual output, which would strip escape sequences.
+        let mut raw = io::stdout();
+        raw.write_all(&BASE64_STANDARD.decode(client.call(Body { event })?)?)?;
+        return Ok(raw.flush()?);
+    }
+    if curl {
+        let program = [std::env::current_exe()?, "--config".into(), client.config.path().into()];
+        let command = client.call(Curl { event, program: program.map(|word| word.display().to_string()).into() })?;
+        return Ok(out.report(&json!({ "curl": command }), &command)?);
+    }
+    let detail = client.call(Show { event, body_limit: if out.is_json { usize::MAX } else { BODY_ON_SCREEN } })?;
+    if out.is_json {
+        return Ok(out.json(&detail)?);
+    }
+    print_event(out, &detail)?;
+    print_request(out, &detail)?;
+    Ok(print_deliveries(out, &detail)?)
+}
+
+fn print_event(out: &mut Output, Detail { event, relatives, note, .. }: &Detail) -> io::Result<()> {
+    let seqs =
+        |seqs: &[u64]| (!seqs.is_empty()).then(|| seqs.iter().map(u64::to_string).collect::<Vec<_>>().join(", "));
+    let facts = [
+        ("event", Some(format!("{}  {}", event.seq, paint(style_of(event.status), event.status)))),
+        ("id", Some(event.id.to_string())),
+        ("source", Some(event.source.to_string())),
+        ("caller", event.caller.as_ref().map(printable)),
+        ("type", event.kind.as_ref().map(printable)),
+        ("key", Some(printable(&event.key))),
+        ("entity", event.entity.as_ref().map(printable)),
+        ("received", Some(out.time(event.received_at))),
+        ("unsplit", note.as_ref().map(printable)),
+        ("parent", seqs(relatives.parent.as_slice())),
+        ("children", seqs(&relatives.children)),
+        ("siblings", seqs(&relatives.siblings)),
+        ("variant of", seqs(relatives.variant_of.as_slice())),
+        ("variants", seqs(&relatives.variants)),
+    ];
+    out.table(facts.into_iter().filter_map(|(name, value)| Some(format!("{}\t{}", paint(FAINT, name), value?))))
+}
+
+fn print_request(out: &mut Output, detail: &Detail) -> io::Result<()> {
+    let Head { method, path, query, headers, client } = &detail.request;
+    let target = if query.is_empty() { printable(path) } else { printable(format!("{path}?{query}")) };
+    let from = if client.is_empty() { "from hookbox itself".to_owned() } else { format!("from {client}") };
+    writeln!(out, "\n{} {}", paint(STRONG, format!("{method} {target}").trim_end()), paint(FAINT, from))?;
+    for (name, value) in headers {
+        writeln!(out, "{} {}", paint(FAINT, format!("{name}:")), printable(value))?;
+    }
+    writeln!(out, "\n{}", printable_lines(detail.body.trim_end().as_bytes()))?;
+    if detail.body_bytes > BODY_ON_SCREEN {
+        let (size, seq) = (ByteSize(detail.body_bytes as u64), detail.event.seq);
+        writeln!(out, "{}", paint(FAINT, format!("… {size} in all: `hookbox show {seq} --body`")))?;
+    }
+    Ok(())
+}
+
+fn print_deliveries(out: &mut Output, detail: &Detail) -> io::Result<()> {
+    for delivery in &detail.event.deliveries {
+        let reason = delivery.reason.map_or(String::new(), |reason| format!(" ({reason})"));
+        let next = delivery.retry_at.map_or(String::new(), |at| format!("; the next is at {}", out.time(at)));
+        let (status, tries) =
+            (paint(style_of(delivery.status), delivery.status), counted(delivery.attempts.into(), "attempt"));
+        writeln!(out, "\n{}: {status}{reason}, {tries}{next}", paint(STRONG, &delivery.destination))?;
+        let attempts = detail.attempts.iter().filter(|attempt| attempt.destination == delivery.destination);
+        let rows: Vec<_> = attempts.map(|attempt| attempt_row(out, attempt)).collect();
+        out.table(rows)?;
+    }
+    Ok(())
+}
+
+pub fn attempt_row(out: &Output, attempt: &Attempt) -> String {
+    let replay = if attempt.replay > 0 { format!("replay {}, ", attempt.replay) } else { String::new() };
+    let (time, took) = (paint(FAINT, out.time(attempt.started_at)), rough(Duration::from_millis(attempt.duration_ms)));
+    let row = format!(
+        "  {time}\t{replay}attempt {}\t{took}\t{}  {}",
+        attempt.number,
+        attempt.summary(),
+        printable(attempt.answer.trim())
+    );
+    row.trim_end().to_owned()
+}
