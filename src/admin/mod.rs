@@ -30,7 +30,14 @@ pub struct Admin {
 pub struct Running {
     pub started_at: Timestamp,
     pub listen: SocketAddr,
+    pub tls: bool,
     pub admin: Option<SocketAddr>,
+}
+
+impl Running {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
 }
 
 /// A request and how to answer it. Each call is short, and blocks; long work comes in pages.

@@ -11,7 +11,8 @@ use super::output::{BAD, GOOD, WARY, paint};
 use super::{Context, Reported};
 use crate::admin::control::Client;
 use crate::admin::ops::Status;
-use crate::config::{Config, Settings};
+use crate::config::tls::Tls;
+use crate::config::{Config, ConfigError, Settings};
 use crate::delivery;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -39,6 +40,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let config = &settings.config;
     let mut findings = vec![finding(Level::Ok, "configuration", config.path().display().to_string())];
     findings.extend(config.secret_files().iter().filter_map(|file| exposed(file, 0o004, "o-r")));
+    findings.extend(https(&client)?);
     findings.extend(storage(&client));
     findings.extend(sources(config));
     findings.extend(block_on(destinations(&settings))?);
@@ -61,8 +63,28 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
 
 fn exposed(file: &Path, others: u32, cure: &str) -> Option<Finding> {
     let (mode, name) = (fs::metadata(file).ok()?.permissions().mode(), file.display());
-    (mode & others != 0).then(|| {
+    let is_for_its_group =
+        |folder: &Path| fs::metadata(folder).is_ok_and(|folder| folder.permissions().mode() & 0o011 == 0o010);
+    (mode & others != 0 && !file.canonicalize().ok()?.parent().is_some_and(is_for_its_group)).then(|| {
         finding(Level::Warning, "permissions", format!("other users can read {name}; run `chmod {cure} {name}`"))
+    })
+}
+
+fn https(Client { config, clock }: &Client) -> Result<Vec<Finding>, ConfigError> {
+    Ok(match &config.tls {
+        None => Vec::new(),
+        Some(Tls::Acme(acme)) => {
+            config.acme_client(acme)?;
+            vec![finding(Level::Ok, "tls", format!("{} from {}", acme.domains.join(", "), acme.directory))]
+        }
+        Some(Tls::Files(files)) => {
+            let (validity, name) = (config.certificate(files)?.1, files.cert.display());
+            let verdict = match validity.warning(clock.now()) {
+                Some(warning) => finding(Level::Warning, "tls", format!("{name} {warning}; replace it")),
+                None => finding(Level::Ok, "tls", format!("{name} is valid until {}", validity.until)),
+            };
+            [verdict].into_iter().chain(exposed(&files.key, 0o004, "o-r")).collect()
+        }
     })
 }
 

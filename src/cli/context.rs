@@ -13,7 +13,7 @@ use crate::config::{Config, ConfigError};
 use crate::model::{Clock, parse_time};
 
 const HERE: &str = "hookbox.toml";
-const SYSTEM: &str = "/etc/hookbox/hookbox.toml";
+pub const SYSTEM: &str = "/etc/hookbox/hookbox.toml";
 
 pub struct Context {
     named_config: Option<PathBuf>,

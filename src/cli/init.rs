@@ -1,12 +1,13 @@
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
+use anyhow::{anyhow, ensure};
 use serde_json::json;
 
+use super::context::SYSTEM;
 use super::output::{STRONG, paint};
 use super::{Context, providers, usage};
 use crate::config::{Config, Url};
@@ -14,6 +15,8 @@ use crate::model::new_token;
 use crate::provider::{Overrides, Preset, Provider};
 
 const DEFAULT_FORWARD: &str = "http://127.0.0.1:3000/webhooks/{source}";
+/// What the package installs. It is the one configuration that `init` may replace.
+const PLACEHOLDER: &str = include_str!("../../packaging/hookbox.toml");
 
 #[derive(Default, clap::Args)]
 pub struct Args {
@@ -36,7 +39,8 @@ pub struct Starter {
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let starter = Starter::write(args, &context.new_config_path())?;
+    let path = context.find_config().filter(|path| is_placeholder(path)).unwrap_or_else(|| context.new_config_path());
+    let starter = Starter::write(args, &path)?;
     let steps = starter.steps()?;
     let numbered =
         steps.iter().zip(1..).map(|(step, number)| format!("\n{} {step}", paint(STRONG, format!("{number}."))));
@@ -52,8 +56,13 @@ impl Starter {
             Provider::new(Preset::builtin(&name).ok_or_else(|| providers::unknown(&name))?, Overrides::default())?;
         let forward = args.forward.unwrap_or(DEFAULT_FORWARD.into());
         forward.parse::<Url>().map_err(|message| usage(format!("--forward: {message}")))?;
-        ensure!(!path.try_exists()?, "{} already exists; edit it, or name another file with --config", path.display());
-        fs::create_dir_all(std::path::absolute(path)?.with_file_name(""))?;
+        let cannot_write = |error| cannot_write(path, error);
+        ensure!(
+            !path.try_exists().map_err(cannot_write)? || is_placeholder(path),
+            "{} already exists; edit it, or name another file with --config",
+            path.display()
+        );
+        fs::create_dir_all(std::path::absolute(path)?.with_file_name("")).map_err(cannot_write)?;
 
         let source = if name == "token" { "demo" } else { &name };
         let (mut settings, mut secret) = (String::new(), None);
@@ -68,13 +77,16 @@ impl Starter {
             settings += &format!("verify_token = {{ file = \"{source}.verify.secret\" }}\n");
             keep_or_write(&path.with_file_name(format!("{source}.verify.secret")), &new_token())?;
         }
+        let data_dir =
+            if is_the_services(path) { "data_dir = \"/var/lib/hookbox\"" } else { "# data_dir = \"hookbox-data\"" };
         let text = include_str!("starter.toml")
+            .replace("@DATA_DIR@", data_dir)
             .replace("@PUBLIC_URL@", if provider.needs_public_url() { "" } else { "# " })
             .replace("@NAME@", source)
             .replace("@PROVIDER@", &name)
             .replace("@SECRETS@", &settings)
             .replace("@URL@", &toml::Value::from(forward.as_str()).to_string());
-        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(path, text).and_then(|()| open_to_the_service(path)).map_err(cannot_write)?;
         let forward = forward.replace("{source}", source);
         Ok(Self { config: Config::load(path)?, source: source.to_owned(), forward, secret_file, secret })
     }
@@ -91,8 +103,12 @@ impl Starter {
         let (_, endpoint) = self.config.endpoint(&self.source).map_err(usage)?;
         let (provider, file, source) = (&endpoint.provider, self.secret_file.display(), &self.source);
         let (about, watch) = (provider.about(), "Watch it with `hookbox tail`.".to_owned());
+        let start = match is_the_services(self.config.path()) {
+            true => "Put it to use with `sudo systemctl reload-or-restart hookbox`",
+            false => "Start it with `hookbox serve`",
+        };
         if let Some(curl) = self.curl(self.config.listen) {
-            return Ok(vec!["Start it with `hookbox serve`.".into(), format!("Store an event:\n\n   {curl}\n"), watch]);
+            return Ok(vec![format!("{start}."), format!("Store an event:\n\n   {curl}\n"), watch]);
         }
         let secret = match self.secret {
             Some(_) => format!("A new secret is in {file}, for you to give the provider. {}.", about.secret_hint),
@@ -103,7 +119,7 @@ impl Starter {
             provider
                 .needs_public_url()
                 .then(|| "Set public_url in the configuration: this provider signs the URL.".into()),
-            Some(format!("Start it with `hookbox serve`, and try it with `hookbox send {source}`.")),
+            Some(format!("{start}, and try it with `hookbox send {source}`.")),
             Some(format!("Register https://YOUR-HOST{} with the provider. {}.", endpoint.path, about.register_hint)),
             provider.needs_verify_token().then(|| format!("Its verify token is in {source}.verify.secret.")),
             Some(watch),
@@ -121,5 +137,36 @@ fn keep_or_write(path: &Path, secret: &str) -> anyhow::Result<String> {
         }
         Err(error) => Err(error),
     }
-    .with_context(|| format!("cannot write {}", path.display()))
+    .and_then(|secret| open_to_the_service(path).map(|()| secret))
+    .map_err(|error| cannot_write(path, error))
+}
+
+fn is_placeholder(path: &Path) -> bool {
+    fs::read_to_string(path).is_ok_and(|text| text == PLACEHOLDER)
+}
+
+/// Whether the file lies in the folder that the systemd service reads.
+fn is_the_services(path: &Path) -> bool {
+    std::path::absolute(path).is_ok_and(|path| path.parent() == Path::new(SYSTEM).parent())
+}
+
+/// Root writes these files and the service reads them, through the group that their folder hands down.
+fn open_to_the_service(path: &Path) -> io::Result<()> {
+    let hands_down_group = || {
+        fs::metadata(std::path::absolute(path)?.with_file_name(""))
+            .map(|folder| folder.permissions().mode() & libc::S_ISGID != 0)
+    };
+    if is_the_services(path) && hands_down_group()? {
+        fs::set_permissions(path, Permissions::from_mode(0o640))
+    } else {
+        Ok(())
+    }
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
+    let advice = match error.kind() {
+        io::ErrorKind::PermissionDenied => "run the command with sudo, or in a folder of your own",
+        _ => "name another place with --config",
+    };
+    anyhow!("cannot write {}: {error}; {advice}", path.display())
 }

@@ -9,7 +9,9 @@ mod filters;
 mod init;
 mod lines;
 mod list;
+mod manual;
 mod output;
+mod own_listener;
 mod pause;
 mod providers;
 mod prune;
@@ -112,6 +114,9 @@ enum Command {
     /// Print shell completions
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/hookbox"]))]
     Completions(completions::Args),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 fn examples(commands: &[&str]) -> String {
@@ -166,5 +171,6 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Backup(args) => backup::run(args, context),
         Command::Restore(args) => restore::run(args, context),
         Command::Completions(args) => completions::run(args, context),
+        Command::Manual(args) => manual::run(args),
     }
 }

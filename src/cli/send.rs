@@ -1,5 +1,4 @@
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,11 +9,9 @@ use serde_json::json;
 use super::context::block_on;
 use super::output::{Output, STRONG, paint, style_of};
 use super::show::attempt_row;
-use super::{Context, Reported, usage};
+use super::{Context, Reported, own_listener, usage};
 use crate::admin::control::Client;
 use crate::admin::ops::{Detail, List, Server, Show, Status as StatusOp};
-use crate::config::HttpTarget;
-use crate::delivery;
 use crate::model::{Filter, Outcome, Request, Status, printable, random};
 
 /// How long to wait for hookbox's answer, and then for the application's.
@@ -38,7 +35,8 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let credentials = client.config.credentials(&args.source)?;
     let body = args.file.as_deref().map(read_file).transpose()?.map(Into::into);
     let server = client.call(Server)?.context("the server is not running; start it with `hookbox serve`")?;
-    let local = format!("http://{}{}", reachable(server.listen), endpoint.path);
+    let address = own_listener::address(&server);
+    let local = format!("{}://{address}{}", server.scheme(), endpoint.path);
     let (url, unique) = (endpoint.public_url().unwrap_or_else(|| local.clone()), hex::encode(random::<8>()));
     let request =
         endpoint.provider.compose(&credentials, body, &url, now, &unique, args.token.as_deref()).map_err(usage)?;
@@ -47,8 +45,11 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let list = |newest_first, cursor, limit| client.call(List { filter: filter.clone(), newest_first, cursor, limit });
     let before = list(true, None, 1)?.events.pop().map(|event| event.seq);
     // A proxy may strip a prefix of the public URL, so the path is the source's own.
-    let request = Request { path: endpoint.path.clone() + if url.ends_with('/') { "/" } else { "" }, ..request };
-    let (status, answer) = match post(&local, request, now)? {
+    let mut request = Request { path: endpoint.path.clone() + if url.ends_with('/') { "/" } else { "" }, ..request };
+    request.headers.insert(HOST, address.to_string().try_into()?);
+    request.headers.insert(CONTENT_LENGTH, request.body.len().into());
+    let outcome = block_on(own_listener::post(&server, request, PATIENCE, now))?;
+    let (status, answer) = match outcome.with_context(|| format!("cannot post to {local}; see `hookbox status`"))? {
         Outcome::Answered { status, body, .. } => (status, body),
         Outcome::NotSent(cause) | Outcome::NoAnswer(cause) => bail!("cannot post to {local}: {cause}"),
         other => bail!("cannot post to {local}: {other:?}"),
@@ -85,20 +86,6 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
 pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     std::fs::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
         .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))
-}
-
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-    }
-    address
-}
-
-fn post(url: &str, mut request: Request, now: jiff::Timestamp) -> anyhow::Result<Outcome> {
-    let target = HttpTarget::plain(url.parse().map_err(usage)?);
-    request.headers.insert(HOST, target.url.site.authority.as_str().try_into()?);
-    request.headers.insert(CONTENT_LENGTH, request.body.len().into());
-    Ok(block_on(delivery::post(&target, request, PATIENCE, now))?)
 }
 
 /// Waits until every destination that can be tried has been.

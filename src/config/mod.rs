@@ -9,6 +9,7 @@ mod secret;
 mod settings;
 mod source;
 mod text;
+pub mod tls;
 mod url;
 mod values;
 
@@ -28,6 +29,7 @@ use self::source::SourceFile;
 pub use self::source::{Endpoint, Source};
 pub use self::text::ConfigError;
 use self::text::Text;
+use self::tls::{Tls, TlsFile};
 pub use self::url::{Site, Url};
 pub use self::values::Networks;
 use self::values::{Address, Period, Retention, Size};
@@ -39,6 +41,7 @@ const LARGEST_BODY: u64 = 512 << 20;
 
 pub struct Config {
     pub listen: SocketAddr,
+    pub tls: Option<Tls>,
     pub admin: Option<SocketAddr>,
     pub data_dir: PathBuf,
     /// For events whose source has left the configuration. `None` is forever.
@@ -67,6 +70,7 @@ struct File {
     checkpoint: bool,
     public_url: Option<url::PublicUrl>,
     trusted_proxies: Networks,
+    tls: Option<TlsFile>,
     admin: Option<AdminFile>,
     providers: BTreeMap<String, Preset>,
     sources: BTreeMap<Name, SourceFile>,
@@ -85,6 +89,7 @@ impl Default for File {
             checkpoint: true,
             public_url: None,
             trusted_proxies: Networks::default(),
+            tls: None,
             admin: None,
             providers: BTreeMap::new(),
             sources: BTreeMap::new(),
@@ -119,6 +124,7 @@ impl Config {
         let sources = source::build_all(std::mem::take(&mut file.sources), &file, &destinations, &text)?;
         Ok(Self {
             listen: file.listen.0,
+            tls: file.tls.map(|tls| tls.build(&text)).transpose()?,
             admin: file.admin.map(|admin| admin.listen.0),
             data_dir: text.resolve(&file.data_dir),
             retention: file.retention.0,
@@ -163,8 +169,10 @@ impl Config {
         fn keep<T: PartialEq + Clone>(name: &'static str, new: &mut T, running: &T) -> Option<&'static str> {
             (std::mem::replace(new, running.clone()) != *running).then_some(name)
         }
+        let has_files = |config: &Self| matches!(config.tls, Some(Tls::Files(_)));
         let changed = [
             keep("listen", &mut self.listen, &running.listen),
+            if has_files(self) && has_files(running) { None } else { keep("[tls]", &mut self.tls, &running.tls) },
             keep("admin.listen", &mut self.admin, &running.admin),
             keep("data_dir", &mut self.data_dir, &running.data_dir),
             keep("checkpoint", &mut self.checkpoint, &running.checkpoint),

@@ -46,10 +46,6 @@ pub enum HeaderText {
 }
 
 impl HttpTarget {
-    pub fn plain(url: Url) -> Self {
-        Self { url, unix_socket: None, method: None, headers: Vec::new(), signer: None, sign_url: None }
-    }
-
     pub fn is_on_this_machine(&self) -> bool {
         self.unix_socket.is_some() || self.url.site.is_this_machine()
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,28 +13,20 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{HttpTarget, Site};
+use crate::config::{HttpTarget, Site, tls};
 use crate::model::{Attempt, Outcome, Request, clipped, elapsed, rough};
 
 /// The status settles an attempt. The body is only for the record, and to free the connection.
 const BODY_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_BODY: usize = 256 * 1024;
 
-static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[expect(deprecated, reason = "ring has no post-quantum exchange, but builds statically with only a C compiler")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
-});
+static TLS: LazyLock<TlsConnector> = LazyLock::new(|| tls::client_trusting(None).into());
 
 type Outgoing = http::Request<Full<Bytes>>;
 
@@ -54,9 +46,15 @@ pub fn prepare(Request { method, path, query, headers, body, .. }: Request) -> R
 }
 
 /// One request on a connection of its own.
-pub async fn post(target: &HttpTarget, request: Request, timeout: Duration, now: Timestamp) -> Outcome {
+pub async fn post(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request,
+    timeout: Duration,
+    now: Timestamp,
+) -> Outcome {
     let exchange = async {
-        let sent = Connection::open(target).await?.send(prepare(request)?, timeout, now).await;
+        let mut connection = Connection::handshake(stream).await.map_err(|error| error.to_string())?;
+        let sent = connection.send(prepare(request)?, timeout, now).await;
         sent.map_err(|_| "the connection closed".to_owned())
     };
     exchange.await.unwrap_or_else(Outcome::NotSent)
@@ -80,7 +78,7 @@ impl Connection {
             return Self::handshake(stream).await;
         }
         let name = site.host().to_owned().try_into().map_err(io::Error::other)?;
-        Self::handshake(TLS.clone().map_err(io::Error::other)?.connect(name, stream).await?).await
+        Self::handshake(TLS.connect(name, stream).await?).await
     }
 
     async fn handshake(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> io::Result<Self> {

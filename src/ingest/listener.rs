@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,8 +29,31 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 const BUFFER: usize = 32 * 1024;
 /// On a stop, how long an open connection has to send one last request. Closing at once would reset it.
 const LAST_CALL: Duration = Duration::from_millis(500);
-/// On a stop, how long requests that have begun may take.
+/// On a stop, how long the connections that are open may take. New ones are still served meanwhile.
 const DRAIN: Duration = Duration::from_secs(10);
+/// How long those new ones then have. Nobody accepts during it, so it is well under the time that providers wait.
+const LAST_DRAIN: Duration = Duration::from_secs(4);
+
+/// What lies between TCP and HTTP. The accept loop is compiled for each, so plain HTTP pays nothing for TLS.
+pub trait Transport: Clone + Send + 'static {
+    const IS_TLS: bool;
+    type Stream: AsyncRead + AsyncWrite + Unpin + Send;
+
+    /// `None` if no request will follow. The connection already counts against the cap.
+    fn open(self, stream: TcpStream, peer: &Peer) -> impl Future<Output = Option<Self::Stream>> + Send;
+}
+
+#[derive(Clone)]
+pub struct Plain;
+
+impl Transport for Plain {
+    const IS_TLS: bool = false;
+    type Stream = TcpStream;
+
+    async fn open(self, stream: TcpStream, _: &Peer) -> Option<TcpStream> {
+        Some(stream)
+    }
+}
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let listener = TcpListener::bind(address)?;
@@ -38,16 +63,26 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Answers requests with `handler` until `stop`, then drains. At most `cap` connections are open.
-pub async fn serve<H, F, B>(listener: TcpListener, cap: usize, stop: CancellationToken, handler: H)
+pub async fn serve<T, H, F, B>(listener: TcpListener, transport: T, cap: usize, stop: CancellationToken, handler: H)
 where
+    T: Transport,
     H: Fn(Request<Incoming>, Arc<Peer>) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
     let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
     let listener = listener.expect("a listening socket can be polled");
-    let (connections, tasks) = (Connections::new(cap), TaskTracker::new());
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+    let (connections, before_stop, all) = (Connections::new(cap), TaskTracker::new(), TaskTracker::new());
+    let mut drained = pin!(async {
+        stop.cancelled().await;
+        before_stop.close();
+        let _ = timeout(DRAIN, before_stop.wait()).await;
+    });
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut drained => break,
+        };
         let (stream, address) = match accepted {
             Ok(accepted) => accepted,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
@@ -59,13 +94,22 @@ where
             }
         };
         let _ = stream.set_nodelay(true);
-        let peer = Arc::new(connections.admit(address, false));
-        let conversation = converse(stream, peer.clone(), stop.clone(), handler.clone());
-        tasks.spawn(async move { peer.evicted.run_until_cancelled(conversation).await });
+        let peer = Arc::new(connections.admit(address, T::IS_TLS));
+        let holds_drain = (!stop.is_cancelled()).then(|| before_stop.token());
+        let (transport, stop, handler) = (transport.clone(), stop.clone(), handler.clone());
+        all.spawn(async move {
+            let conversation = async {
+                if let Some(stream) = transport.open(stream, &peer).await {
+                    converse(stream, peer.clone(), stop, handler).await;
+                }
+            };
+            peer.evicted.run_until_cancelled(conversation).await;
+            drop(holds_drain);
+        });
     }
     drop(listener);
-    tasks.close();
-    let _ = timeout(DRAIN, tasks.wait()).await;
+    all.close();
+    let _ = timeout(LAST_DRAIN, all.wait()).await;
 }
 
 async fn converse<H, F, B>(
@@ -95,7 +139,7 @@ async fn converse<H, F, B>(
         .max_buf_size(BUFFER)
         .half_close(true)
         .serve_connection(TokioIo::new(stream), service);
-    let mut connection = std::pin::pin!(connection);
+    let mut connection = pin!(connection);
     if stop.run_until_cancelled(&mut connection).await.is_none() && timeout(LAST_CALL, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

@@ -1,35 +1,35 @@
 //! Builds the parts of a running hookbox, reloads them, and stops them in the right order.
 
+mod acme;
+mod listeners;
 mod logging;
 mod process;
 mod systemd;
+mod tls;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
+use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
+use self::listeners::{Listeners, bind};
 pub use self::logging::start as start_logging;
 pub use self::process::prepare as prepare_process;
+use self::tls::Https;
 use crate::activity::RELOAD_TOPIC;
-use crate::admin::{Admin, Running, control, web};
+use crate::admin::{Admin, Running, control};
 use crate::chores::Chores;
 use crate::config::{Config, ConfigError, Settings};
 use crate::delivery::{self, Pool};
 use crate::inbox::Inbox;
-use crate::ingest::{Ingest, listener};
+use crate::ingest::Ingest;
 use crate::model::{Clock, counted};
-use crate::store::{Checkpoints, DataDir};
+use crate::store::{Checkpoints, DataDir, Lock};
 
-const ADMIN_CONNECTIONS: usize = 64;
 /// What a stop allows an attempt besides its timeout, for connecting and for writing its outcome.
 const STOP_MARGIN: Duration = Duration::from_secs(15);
 
@@ -37,6 +37,9 @@ struct Server {
     inbox: Arc<Inbox>,
     settings: watch::Sender<Arc<Settings>>,
     pool: Pool,
+    https: Option<Arc<Https>>,
+    /// Set if the socket from systemd is not where `listen` says.
+    misplaced: Option<String>,
 }
 
 /// Serves until SIGTERM or SIGINT. `on_ready` runs once webhooks are being taken.
@@ -44,63 +47,47 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     let connection_cap = process::prepare_server();
     let settings = Arc::new(Settings::unlock(Arc::new(config))?);
     let config = settings.config.clone();
-    let dir = DataDir::new(&config.data_dir)?;
-    let taken =
-        || format!("another hookbox is already running on {}; stop it, or set another data_dir", dir.path().display());
-    let _lock = dir.lock_alone()?.with_context(taken)?;
-    let checkpoints = if config.checkpoint { Checkpoints::Background } else { Checkpoints::External };
-    let inbox = Arc::new(Inbox::open(config.clone(), &dir, checkpoints, clock)?);
-    delivery::settle_unanswered(&inbox)?;
+    let (_lock, dir, inbox) = open(&config, clock)?;
 
-    let public = systemd::inherited_listener(config.listen)?.map_or_else(|| bind("listen", config.listen), Ok)?;
+    let inherited = systemd::inherited_listener()?;
+    let inherited_address = inherited.as_ref().map(TcpListener::local_addr).transpose()?;
+    let misplaced = inherited_address.and_then(|address| systemd::disagreement(address, config.listen));
+    let public = inherited.map_or_else(|| bind("listen", config.listen), Ok)?;
     let private = config.admin.map(|address| bind("admin.listen", address)).transpose()?;
-    let admin_address = private.as_ref().map(TcpListener::local_addr).transpose()?;
-    let running = Running { started_at: clock.now(), listen: public.local_addr()?, admin: admin_address };
+    let running = Running {
+        started_at: clock.now(),
+        listen: public.local_addr()?,
+        tls: config.tls.is_some(),
+        admin: private.as_ref().map(TcpListener::local_addr).transpose()?,
+    };
 
     // Apart, so that no destination can delay an acknowledgement, and no flood of requests a delivery.
     let (ingesting, delivering) = (workers("ingest")?, workers("delivery")?);
     let main = Builder::new_current_thread().enable_all().max_blocking_threads(4).thread_name("admin").build()?;
     let chores = Chores::start(&inbox, running.started_at)?;
     main.block_on(async {
-        let [mut hangup, mut terminate, mut interrupt] =
+        let signals =
             [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        let (stop, mut listeners) = (CancellationToken::new(), JoinSet::new());
-        let pool = Pool::start(inbox.clone(), &settings, delivering.handle().clone());
-        let server = Server { inbox: inbox.clone(), settings: watch::Sender::new(settings.clone()), pool };
-
-        let ingest = Arc::new(Ingest::new(inbox.clone(), server.settings.subscribe()));
-        let handler = move |request, peer| ingest.clone().handle(request, peer);
-        listeners.spawn_on(listener::serve(public, connection_cap, stop.clone(), handler), ingesting.handle());
-        if let Some(private) = private {
-            let router = TowerToHyperService::new(web::router(Admin {
-                inbox: inbox.clone(),
-                server: Some(running),
-                via: "panel",
-            }));
-            let handler = move |request, _| {
-                let answer = router.call(request);
-                async { answer.await.unwrap_or_else(|never| match never {}) }
-            };
-            listeners.spawn(listener::serve(private, ADMIN_CONNECTIONS, stop.clone(), handler));
-        }
+        let https = match &config.tls {
+            Some(tls) => Some(Https::start(inbox.clone(), tls).await?),
+            None => None,
+        };
         control::serve(&inbox, running).context("cannot open the control socket in data_dir")?;
+        // Nothing from here on can fail, so no write is left in flight by a start that is given up.
+        let pool = Pool::start(inbox.clone(), &settings, delivering.handle().clone());
+        let server =
+            Server { inbox: inbox.clone(), settings: watch::Sender::new(settings.clone()), pool, https, misplaced };
+        let (mut listeners, ingest) = (Listeners::default(), Ingest::new(inbox.clone(), server.settings.subscribe()));
+        listeners.public(public, server.https.clone(), connection_cap, ingest, ingesting.handle());
+        if let Some(private) = private {
+            listeners.admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel" });
+        }
         tokio::spawn(systemd::feed_watchdog(inbox.clone()));
+        server.note_unapplied(None);
         announce(&config, running);
         on_ready(&settings, running).await;
-
-        loop {
-            tokio::select! {
-                _ = hangup.recv() => server.reload(),
-                _ = terminate.recv() => break,
-                _ = interrupt.recv() => break,
-            }
-        }
-        tokio::select! {
-            () = server.finish_attempts() => {}
-            _ = interrupt.recv() => tracing::warn!("not waiting: writes in flight will be unknown"),
-        }
-        stop.cancel();
-        listeners.join_all().await;
+        server.obey(signals).await;
+        listeners.drain().await;
         anyhow::Ok(())
     })?;
     drop(chores);
@@ -111,7 +98,34 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     Ok(())
 }
 
+/// Takes the data folder for this server alone, and settles what the last one left in flight.
+fn open(config: &Arc<Config>, clock: Clock) -> anyhow::Result<(Lock, DataDir, Arc<Inbox>)> {
+    let dir = DataDir::new(&config.data_dir)?;
+    let taken =
+        || format!("another hookbox is already running on {}; stop it, or set another data_dir", dir.path().display());
+    let lock = dir.lock_alone()?.with_context(taken)?;
+    let checkpoints = if config.checkpoint { Checkpoints::Background } else { Checkpoints::External };
+    let inbox = Arc::new(Inbox::open(config.clone(), &dir, checkpoints, clock)?);
+    delivery::settle_unanswered(&inbox)?;
+    Ok((lock, dir, inbox))
+}
+
 impl Server {
+    /// Reloads on request until told to stop, and then lets the attempts in flight finish.
+    async fn obey(&self, [mut hangup, mut terminate, mut interrupt]: [Signal; 3]) {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => self.reload(),
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+        tokio::select! {
+            () = self.finish_attempts() => {}
+            _ = interrupt.recv() => tracing::warn!("not waiting: writes in flight will be unknown"),
+        }
+    }
+
     fn reload(&self) {
         systemd::reloading();
         let running = self.inbox.config();
@@ -134,9 +148,17 @@ impl Server {
                 Some(format!("The reload failed, so the old configuration stays in use. Fix this and reload: {error}"))
             }
         };
+        // Even after a bad file: a renewed certificate must not wait for an unrelated mistake.
+        self.https.iter().for_each(|https| https.reload());
+        self.note_unapplied(trouble);
+        systemd::ready();
+    }
+
+    /// Says what of the configuration is not in effect.
+    fn note_unapplied(&self, trouble: Option<String>) {
+        let trouble = trouble.or_else(|| self.misplaced.clone());
         trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
         self.inbox.activity.set_trouble(RELOAD_TOPIC, trouble);
-        systemd::ready();
     }
 
     /// Webhooks are still taken meanwhile.
@@ -149,17 +171,6 @@ impl Server {
             tracing::warn!("some outcomes could not be written; the next start treats them as unanswered");
         }
     }
-}
-
-fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    listener::bind(address).map_err(|error| {
-        let advice = match error.kind() {
-            std::io::ErrorKind::PermissionDenied => "a port below 1024 needs root or the systemd unit",
-            std::io::ErrorKind::AddrInUse => "stop what is using the port",
-            _ => "use an address of this machine",
-        };
-        anyhow!("cannot listen on {address}: {error}; {advice}, or change `{setting}`")
-    })
 }
 
 fn workers(name: &str) -> std::io::Result<Runtime> {
@@ -175,7 +186,8 @@ fn announce(config: &Config, running: Running) {
     }
     let (version, parts) =
         (env!("CARGO_PKG_VERSION"), [counted(sources, "source"), counted(destinations, "destination")]);
-    tracing::info!("hookbox {version} with {}, listening on http://{}", parts.join(" and "), running.listen);
+    let (scheme, address) = (running.scheme(), running.listen);
+    tracing::info!("hookbox {version} with {}, listening on {scheme}://{address}", parts.join(" and "));
     systemd::ready();
 }
 

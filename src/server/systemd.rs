@@ -4,23 +4,34 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use listenfd::ListenFd;
 use sd_notify::{NotifyState, notify};
 
 use crate::inbox::Inbox;
 
 /// The socket unit's listener. It queues connections while hookbox restarts.
-pub fn inherited_listener(configured: SocketAddr) -> anyhow::Result<Option<TcpListener>> {
-    let listener = ListenFd::from_env().take_tcp_listener(0).context("hookbox.socket must listen on a TCP address")?;
-    if let Some(address) =
-        listener.as_ref().map(TcpListener::local_addr).transpose()?.filter(|address| *address != configured)
-    {
-        tracing::warn!(
-            "using the socket from systemd, {address}, and not listen = \"{configured}\"; make the two agree"
-        );
-    }
-    Ok(listener)
+pub fn inherited_listener() -> anyhow::Result<Option<TcpListener>> {
+    let mut sockets = ListenFd::from_env();
+    ensure!(
+        sockets.len() <= 1,
+        "hookbox.socket has several addresses; put an empty `ListenStream=` before the one to keep"
+    );
+    sockets.take_tcp_listener(0).context("hookbox.socket must listen on a TCP address")
+}
+
+/// What to tell the operator if the inherited socket is not where `listen` says.
+pub fn disagreement(inherited: SocketAddr, configured: SocketAddr) -> Option<String> {
+    // `ListenStream=443` is [::]:443, which takes IPv4 too.
+    let are_everywhere = inherited.ip().is_unspecified() && configured.ip().is_unspecified();
+    let agree = inherited.port() == configured.port() && (are_everywhere || inherited.ip() == configured.ip());
+    (!agree).then(|| {
+        format!(
+            "The socket from systemd, {inherited}, is in use, and not listen = \"{configured}\". To move it, run \
+             `systemctl edit hookbox.socket`, add the lines [Socket], ListenStream= and ListenStream={configured}, \
+             and run `systemctl restart hookbox.socket`."
+        )
+    })
 }
 
 pub fn ready() {

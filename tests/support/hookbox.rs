@@ -72,8 +72,13 @@ impl Hookbox {
     /// As `serve`, through a wrapper that ends by becoming the server.
     #[track_caller]
     pub fn serve_as(&mut self, command: &mut Command) {
+        self.serve_process(Process::spawn(command));
+    }
+
+    #[track_caller]
+    pub fn serve_process(&mut self, server: Process) {
         assert!(self.server.is_none(), "the server is already running");
-        let server = self.server.insert(Process::spawn(command));
+        let server = self.server.insert(server);
         eventually("the server is ready", || {
             assert!(server.is_running(), "the server ended before it was ready");
             announced(server, "listening on ").is_some()

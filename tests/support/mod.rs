@@ -10,6 +10,7 @@ mod http;
 mod port;
 mod process;
 pub mod sign;
+mod tls;
 mod traffic;
 
 use std::thread::sleep;
@@ -21,6 +22,7 @@ pub use http::{Connection, Headers, Request, Response};
 pub use port::Port;
 pub use process::{Output, Process};
 pub use serde_json::{Value, json};
+pub use tls::Authority;
 pub use traffic::Traffic;
 
 /// How long anything may take before a test fails. Generous, since only a failing test waits it out.

@@ -57,7 +57,8 @@ impl Operation for Curl {
                 (request, format!("{}://{}", target.url.site.scheme(), target.url.site.authority))
             }
             None => {
-                (parcel.request(), format!("http://{}", admin.server.map_or(config.listen, |server| server.listen)))
+                let scheme = if config.tls.is_some() { "https" } else { "http" };
+                (parcel.request(), format!("{scheme}://{}", admin.server.map_or(config.listen, |server| server.listen)))
             }
         };
         if let Some(endpoint) = endpoint {

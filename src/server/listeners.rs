@@ -1,0 +1,60 @@
+//! The two TCP listeners: binding them, and what answers on each.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::tls::Https;
+use crate::admin::{Admin, web};
+use crate::ingest::Ingest;
+use crate::ingest::listener::{self, Plain};
+
+const ADMIN_CONNECTIONS: usize = 64;
+
+pub fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    listener::bind(address).map_err(|error| {
+        let advice = match error.kind() {
+            std::io::ErrorKind::PermissionDenied => "a port below 1024 needs root or the systemd unit",
+            std::io::ErrorKind::AddrInUse => "stop what is using the port",
+            _ => "use an address of this machine",
+        };
+        anyhow!("cannot listen on {address}: {error}; {advice}, or change `{setting}`")
+    })
+}
+
+#[derive(Default)]
+pub struct Listeners {
+    stop: CancellationToken,
+    tasks: JoinSet<()>,
+}
+
+impl Listeners {
+    pub fn public(&mut self, socket: TcpListener, https: Option<Arc<Https>>, cap: usize, ingest: Ingest, on: &Handle) {
+        let (ingest, stop) = (Arc::new(ingest), self.stop.clone());
+        let handler = move |request, peer| ingest.clone().handle(request, peer);
+        match https {
+            Some(https) => self.tasks.spawn_on(listener::serve(socket, https, cap, stop, handler), on),
+            None => self.tasks.spawn_on(listener::serve(socket, Plain, cap, stop, handler), on),
+        };
+    }
+
+    pub fn admin(&mut self, socket: TcpListener, admin: Admin) {
+        let router = TowerToHyperService::new(web::router(admin));
+        let handler = move |request, _| {
+            let answer = router.call(request);
+            async { answer.await.unwrap_or_else(|never| match never {}) }
+        };
+        self.tasks.spawn(listener::serve(socket, Plain, ADMIN_CONNECTIONS, self.stop.clone(), handler));
+    }
+
+    pub async fn drain(self) {
+        self.stop.cancel();
+        self.tasks.join_all().await;
+    }
+}

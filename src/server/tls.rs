@@ -1,0 +1,125 @@
+//! HTTPS on the public listener: handshakes, and the certificate that they present.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use rustls::ServerConfig;
+use rustls::server::ResolvesServerCert;
+use rustls::sign::SingleCertAndKey;
+use rustls_acme::acme::ACME_TLS_ALPN_NAME;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use super::acme::Renewer;
+use crate::activity::Refusal;
+use crate::config::ConfigError;
+use crate::config::tls::{KeyFiles, Tls, Validity, crypto};
+use crate::inbox::Inbox;
+use crate::ingest::Peer;
+use crate::ingest::listener::Transport;
+use crate::model::{clipped, printable};
+
+const TOPIC: &str = "tls.certificate";
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const EXPIRY_CHECKS: Duration = Duration::from_mins(1);
+
+pub struct Https {
+    pub(super) inbox: Arc<Inbox>,
+    /// Wakes whichever task looks after the certificate.
+    pub(super) reloaded: Notify,
+    acceptor: RwLock<Option<TlsAcceptor>>,
+    trouble: Mutex<Option<String>>,
+}
+
+impl Https {
+    /// Returns once a certificate that is already on disk is being served, so that a restart fails no handshake.
+    pub async fn start(inbox: Arc<Inbox>, tls: &Tls) -> Result<Arc<Self>, ConfigError> {
+        let https =
+            Arc::new(Self { inbox, reloaded: Notify::new(), acceptor: RwLock::default(), trouble: Mutex::default() });
+        match tls {
+            Tls::Files(files) => {
+                let validity = https.read(files)?;
+                tokio::spawn(https.clone().watch_files(validity));
+            }
+            Tls::Acme(acme) => Renewer::start(https.clone(), acme.clone()).await?,
+        }
+        Ok(https)
+    }
+
+    pub fn reload(&self) {
+        self.reloaded.notify_one();
+    }
+
+    fn read(&self, files: &KeyFiles) -> Result<Validity, ConfigError> {
+        let (pair, validity) = self.inbox.config().certificate(files)?;
+        self.present(Arc::new(SingleCertAndKey::from(pair)));
+        Ok(validity)
+    }
+
+    async fn watch_files(self: Arc<Self>, mut validity: Validity) {
+        let mut failure = None;
+        loop {
+            let expiry = validity.warning(self.inbox.store.now());
+            let expiry = expiry.map(|warning| format!("The certificate in use {warning}. Replace it, and reload."));
+            self.report([expiry, failure.clone()].into_iter().flatten().reduce(|one, other| one + " " + &other));
+            if timeout(EXPIRY_CHECKS, self.reloaded.notified()).await.is_ok()
+                && let Some(Tls::Files(files)) = &self.inbox.config().tls
+            {
+                let advice = "The old certificate stays in use. Fix this and reload";
+                failure = self.read(files).map(|new| validity = new).err().map(|error| format!("{advice}: {error}"));
+            }
+        }
+    }
+
+    /// Open connections keep the certificate that they began with.
+    pub(super) fn present(&self, certificates: Arc<dyn ResolvesServerCert>) {
+        let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
+        let mut config = builder.expect("ring has them").with_no_client_auth().with_cert_resolver(certificates);
+        config.alpn_protocols = [b"http/1.1", b"http/1.0", ACME_TLS_ALPN_NAME].map(<[u8]>::to_vec).into();
+        *self.acceptor.write() = Some(Arc::new(config).into());
+    }
+
+    /// Shows `trouble` in `status`, and logs it if it is new.
+    pub(super) fn report(&self, trouble: Option<String>) {
+        if std::mem::replace(&mut *self.trouble.lock(), trouble.clone()) != trouble {
+            trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
+            self.inbox.activity.set_trouble(TOPIC, trouble);
+        }
+    }
+}
+
+impl Transport for Arc<Https> {
+    const IS_TLS: bool = true;
+    type Stream = TlsStream<TcpStream>;
+
+    async fn open(self, stream: TcpStream, peer: &Peer) -> Option<Self::Stream> {
+        let acceptor = self.acceptor.read().clone()?;
+        match timeout(HANDSHAKE_PATIENCE, acceptor.accept(stream)).await.ok()? {
+            Ok(mut stream) if stream.get_ref().1.alpn_protocol() == Some(ACME_TLS_ALPN_NAME) => {
+                // The handshake was the whole of an ACME challenge.
+                let _ = timeout(HANDSHAKE_PATIENCE, stream.shutdown()).await;
+                None
+            }
+            Ok(stream) => Some(stream),
+            // A provider that distrusts the certificate would otherwise leave no trace.
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                self.inbox.activity.refused(Refusal {
+                    at: self.inbox.store.now(),
+                    source: None,
+                    client: peer.address.ip().to_canonical().to_string(),
+                    status: 400,
+                    cause: clipped(&printable(format!("the TLS handshake failed: {error}")), 400),
+                    count: 1,
+                });
+                None
+            }
+            Err(_) => None,
+        }
+    }
+}
