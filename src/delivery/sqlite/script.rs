@@ -102,6 +102,9 @@ impl Script {
         if let Some(rows) =
             marker.query_row((event.id(), &self.destination), |row| row.get::<_, String>(0)).optional()?
         {
+            // A kill may have left that commit readable and not yet synced. Only a transaction that writes is synced.
+            let rewrite = "REPLACE INTO hookbox_applied SELECT * FROM hookbox_applied WHERE id = ? AND destination = ?";
+            db.prepare_cached(rewrite)?.execute((event.id(), &self.destination))?;
             let rows: Vec<&RawValue> = serde_json::from_str(&rows).unwrap_or_default();
             return Ok(rows.iter().map(|row| row.get().to_owned()).collect());
         }
