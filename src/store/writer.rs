@@ -51,11 +51,11 @@ impl Writer {
 
     pub fn submit<T: Send + 'static>(&self, work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Commit<T> {
         let (answer, result) = oneshot::channel();
-        // A failed transaction drops `answer` unsent, wherever it has got to.
+        // A failed transaction drops `answer` unsent, and only once it has noted the cause.
         let _ = self.jobs.send(Some(Box::new(|tx| {
-            let value = work(tx)?;
-            tx.after_commit(|| drop(answer.send(value)));
-            Ok(())
+            let (value, result) = work(tx).map_or_else(|error| (None, Err(error)), |value| (Some(value), Ok(())));
+            tx.after_commit(|| drop(value.map(|value| answer.send(value))));
+            result
         })));
         Commit { result, shared: self.shared.clone() }
     }
