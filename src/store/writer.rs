@@ -1,14 +1,14 @@
 //! The one thread that writes. It commits whatever has queued, with no timer: the sync of one batch gathers the next.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::task::{Context, Poll};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, ErrorCode, Result};
 use tokio::sync::oneshot;
 
 use super::checkpoint::{Checkpointer, Checkpoints};
@@ -37,6 +37,8 @@ struct Shared {
     busy_since: Mutex<Option<Instant>>,
     failure: Mutex<Option<WriteFailed>>,
     failures: AtomicU64,
+    /// Writes that miss the damage still succeed, so no success clears the failure.
+    is_damaged: AtomicBool,
 }
 
 impl Writer {
@@ -136,7 +138,8 @@ impl Worker {
             self.fail(&error);
             return Err(Failed::Later);
         }
-        if self.db.total_changes() != changes_before && self.shared.failure.lock().take().is_some() {
+        let is_cured = self.db.total_changes() != changes_before && !self.shared.is_damaged.load(Ordering::Relaxed);
+        if is_cured && self.shared.failure.lock().take().is_some() {
             tracing::info!("writing to the database again");
         }
         tx.announce();
@@ -145,6 +148,9 @@ impl Worker {
 
     fn fail(&self, error: &rusqlite::Error) {
         self.shared.failures.fetch_add(1, Ordering::Relaxed);
+        self.shared
+            .is_damaged
+            .fetch_or(error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt), Ordering::Relaxed);
         let failure = WriteFailed(open::explain(error).into());
         if self.shared.failure.lock().replace(failure.clone()).is_none() {
             tracing::error!("{failure}");
