@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -53,6 +53,7 @@ type Script = Arc<dyn Fn(&Received) -> Answer + Send + Sync>;
 struct Shared {
     script: Mutex<Option<Script>>,
     received: Mutex<Vec<Received>>,
+    is_forgetful: AtomicBool,
     idle_limit: Mutex<Option<Duration>>,
     released: Mutex<bool>,
     on_release: Condvar,
@@ -128,6 +129,11 @@ impl App {
     pub fn release(&self) {
         *self.shared.released.lock() = true;
         self.shared.on_release.notify_all();
+    }
+
+    /// Keeps no requests, for a test that sends more than fit in memory.
+    pub fn keep_no_record(&self) {
+        self.shared.is_forgetful.store(true, Ordering::SeqCst);
     }
 
     pub fn close_idle_after(&self, limit: Duration) {
@@ -221,7 +227,9 @@ impl Shared {
             let request = Received { request, at: Instant::now() };
             // Chosen first, so that a test which has seen a request cannot change the answer to it.
             let script = self.script.lock().clone();
-            self.received.lock().push(request.clone());
+            if !self.is_forgetful.load(Ordering::SeqCst) {
+                self.received.lock().push(request.clone());
+            }
             let response = match script.map_or(Answer::Status(200), |script| script(&request)) {
                 Answer::Status(status) => Response::new(status, ""),
                 Answer::Full(response) => response,

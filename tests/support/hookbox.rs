@@ -14,6 +14,9 @@ use super::{
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hookbox");
 
 pub struct Hookbox {
+    pub binary: PathBuf,
+    /// Otherwise a panic in the server's log fails the test.
+    pub expects_panic: bool,
     server: Option<Process>,
     /// What earlier runs of the server logged.
     old_log: String,
@@ -24,8 +27,14 @@ pub struct Hookbox {
 impl Hookbox {
     /// Configured but not running.
     pub fn new(config: &str) -> Self {
-        let hookbox =
-            Self { server: None, old_log: String::new(), port: Port::reserve(), dir: TempDir::new().unwrap() };
+        let hookbox = Self {
+            binary: BINARY.into(),
+            expects_panic: false,
+            server: None,
+            old_log: String::new(),
+            port: Port::reserve(),
+            dir: TempDir::new().unwrap(),
+        };
         hookbox.configure(config);
         hookbox
     }
@@ -196,7 +205,7 @@ impl Hookbox {
 
     /// A command to be run in the folder, untouched by the developer's own environment.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(&self.binary);
         command.args(args).current_dir(&self.dir).env_clear().env("TZ", "UTC").env("RUST_BACKTRACE", "1");
         command
     }
@@ -268,7 +277,7 @@ impl Drop for Hookbox {
         if std::thread::panicking() {
             let config = fs::read_to_string(self.path("hookbox.toml")).unwrap_or_default();
             eprintln!("--- hookbox.toml\n{config}--- log of earlier runs\n{}", self.old_log);
-        } else {
+        } else if !self.expects_panic {
             assert!(!self.log().contains("panicked at"), "the server panicked:\n{}", self.log());
         }
     }

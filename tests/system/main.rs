@@ -3,6 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../chaos/rig/mod.rs"]
+mod rig;
+
+mod faults;
 mod https_destination;
 mod prometheus;
 mod sdks;
