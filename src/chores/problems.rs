@@ -114,7 +114,10 @@ fn down(destination: &DestinationStatus, now: Timestamp) -> Option<String> {
     ))
 }
 
-fn dead(DestinationStatus { name, dead, dead_by_reason, configured, .. }: &DestinationStatus) -> Option<String> {
+fn dead(destination: &DestinationStatus) -> Option<String> {
+    let DestinationStatus { name, dead, dead_by_reason, configured, last_failure, .. } = destination;
+    let latest =
+        last_failure.as_ref().map_or(String::new(), |failure| format!("; the latest: {}", clipped(failure, 200)));
     let reasons: Vec<_> = dead_by_reason.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
     let cure = match configured {
         true => "fix the cause, then run `hookbox replay",
@@ -126,7 +129,7 @@ fn dead(DestinationStatus { name, dead, dead_by_reason, configured, .. }: &Desti
     };
     (*dead > 0).then(|| {
         format!(
-            "{name} has {} ({}). See them with `hookbox list --dead --destination {name}`, \
+            "{name} has {} ({}){latest}. See them with `hookbox list --dead --destination {name}`, \
              {cure} --dead --destination {name}`.{caution}",
             counted(*dead, "dead letter"),
             reasons.join(", ")

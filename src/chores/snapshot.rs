@@ -55,6 +55,8 @@ pub struct DestinationStatus {
     pub pending: u64,
     pub dead: u64,
     pub dead_by_reason: BTreeMap<Reason, u64>,
+    /// What went wrong for the latest dead letter.
+    pub last_failure: Option<String>,
     /// Pending deliveries whose source has left the configuration.
     pub orphans: BTreeMap<Name, u64>,
     pub oldest_waiting_since: Option<Timestamp>,
@@ -151,6 +153,9 @@ fn destinations(
             ..DestinationStatus::default()
         };
         counts.iter().filter(|count| count.destination == *name).for_each(|count| status.add(count, config));
+        if status.dead > 0 {
+            status.last_failure = queue::last_failure(db, name)?.map(|attempt| attempt.summary());
+        }
         if status.pending > 0 {
             status.oldest_waiting_since = queue::oldest_waiting(db, name)?;
             let patience = config.destinations.get(name).map(|destination| destination.behind_after);

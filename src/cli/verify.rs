@@ -92,7 +92,9 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
 impl From<Verdict> for Finding {
     fn from(verdict: Verdict) -> Self {
         let (reason, reply, items, unsplit) = match verdict {
-            Verdict::Refused(Refusal { status, cause }) => (Some(cause), ingest::refusal(status), Vec::new(), None),
+            Verdict::Refused(Refusal { status, cause }) => {
+                (Some(cause), ingest::refusal(status, None), Vec::new(), None)
+            }
             Verdict::Handshake(reply) => (None, reply, Vec::new(), None),
             Verdict::Accepted(accepted) => {
                 let new = accepted.items.iter().filter(|item| item.slot.is_none()).count() as u64;

@@ -1,12 +1,12 @@
 //! What senders are told. A refusal says only its status: the cause would help a forger.
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use http_body_util::Full;
 
 use crate::inbox::Receipt;
-use crate::provider::Reply;
+use crate::provider::{Provider, Reply};
 
 pub type Answer = Response<Full<Bytes>>;
 
@@ -18,16 +18,25 @@ pub fn receipt(Receipt { status, new, duplicate }: Receipt) -> Reply {
 pub fn health(is_healthy: bool) -> Answer {
     match is_healthy {
         true => reply(json(StatusCode::OK, r#"{"status":"ok"}"#.to_owned())),
-        false => reply(refusal(StatusCode::SERVICE_UNAVAILABLE)),
+        false => reply(refusal(StatusCode::SERVICE_UNAVAILABLE, None)),
     }
 }
 
-pub fn refusal(status: StatusCode) -> Reply {
+/// `provider` is that of the source whose path was asked for, if any.
+pub fn refusal(status: StatusCode, provider: Option<&Provider>) -> Reply {
     let phrase = status.canonical_reason().unwrap_or_default().to_lowercase();
     let mut reply = json(status, format!(r#"{{"error":"{phrase}"}}"#));
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        reply.headers.insert(RETRY_AFTER, HeaderValue::from_static("5"));
-    }
+    let (name, value) = match (status, provider) {
+        (StatusCode::SERVICE_UNAVAILABLE, _) => (RETRY_AFTER, "5".to_owned()),
+        (StatusCode::UNAUTHORIZED, Some(provider)) if provider.is_basic() => {
+            (WWW_AUTHENTICATE, r#"Basic realm="hookbox""#.to_owned())
+        }
+        (StatusCode::METHOD_NOT_ALLOWED, Some(provider)) => {
+            (ALLOW, provider.methods().iter().map(Method::as_str).collect::<Vec<_>>().join(", "))
+        }
+        _ => return reply,
+    };
+    reply.headers.extend(HeaderValue::try_from(value).map(|value| (name, value)));
     reply
 }
 

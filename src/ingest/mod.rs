@@ -9,8 +9,8 @@ mod origin;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::{ALLOW, CONTENT_ENCODING};
-use http::{HeaderValue, Method, StatusCode};
+use http::header::CONTENT_ENCODING;
+use http::{Method, StatusCode};
 use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, watch};
 
@@ -80,12 +80,7 @@ impl Ingest {
                 cause: clipped(&printable(cause), 400),
                 count: 1,
             });
-            let mut answer = answer::reply(refusal(status));
-            if let Some((_, endpoint, _)) = found.filter(|_| status == StatusCode::METHOD_NOT_ALLOWED) {
-                let methods: Vec<_> = endpoint.provider.methods().iter().map(Method::as_str).collect();
-                answer.headers_mut().extend(HeaderValue::try_from(methods.join(", ")).map(|list| (ALLOW, list)));
-            }
-            answer
+            answer::reply(refusal(status, found.map(|(_, endpoint, _)| &endpoint.provider)))
         })
     }
 

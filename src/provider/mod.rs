@@ -106,6 +106,11 @@ impl Provider {
         !self.auth.is_open()
     }
 
+    /// Whether it takes HTTP Basic credentials, which some senders present only after a challenge.
+    pub fn is_basic(&self) -> bool {
+        self.auth.is_basic()
+    }
+
     pub fn needs_verify_token(&self) -> bool {
         self.handshake == Some(Handshake::Meta)
     }

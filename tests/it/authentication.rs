@@ -170,6 +170,8 @@ fn a_known_token_is_sent_again_but_never_stored() {
     let hookbox = Hookbox::start(&(basic.to_owned() + &destination("app", "basic", &app.url("/"), "")));
     let header = |pair| format!("Basic {}", sign::base64(pair));
     let post = |pair| hookbox.send(&Request::post("/hooks/basic", EVENT).with("Authorization", header(pair))).status;
+    let challenge = hookbox.send(&Request::post("/hooks/basic", EVENT));
+    assert!(challenge.headers.all("WWW-Authenticate")[0].starts_with("Basic "), "some senders wait to be asked");
     assert_eq!(["ana:pass", "ana:pass:word"].map(post), [401, 200]);
     assert_eq!(app.request(1).header("Authorization"), header("ana:pass:word"));
     assert_not_on_disk(&hookbox, &sign::base64("ana:pass:word"));

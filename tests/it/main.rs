@@ -12,6 +12,7 @@ mod flow;
 mod forwarding;
 mod harness;
 mod keys;
+mod layers;
 mod ledger;
 mod lifecycle;
 mod limits;

@@ -1,16 +1,19 @@
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::config::{HeaderText, Target};
+use crate::config::{Config, Destination, HeaderText, HttpTarget, Target};
 use crate::delivery::{Parcel, forwarded_request};
-use crate::model::Request;
+use crate::model::{Event, Request};
 use crate::store::events;
 
 /// A larger body is piped from `hookbox show --body` rather than written out.
 const LONGEST_INLINE: usize = 32 * 1024;
 
 /// A shell command that sends an event as hookbox would now: to its first HTTP destination, or else to hookbox itself.
-/// It holds a fresh signature, and no secret.
+/// It holds a fresh signature, and no secret: a URL that may hold one is left to the variable `URL`.
 #[derive(Serialize, Deserialize)]
 pub struct Curl {
     pub event: String,
@@ -24,47 +27,30 @@ impl Operation for Curl {
 
     fn run(self, admin: &Admin) -> Result<String> {
         let (event, opened) = admin.open_event(&self.event)?;
-        let config = admin.inbox.config();
+        let (config, store) = (admin.inbox.config(), &admin.inbox.store);
         let endpoint = config.endpoint(&event.source).ok().map(|(_, endpoint)| endpoint);
         let credentials = config.credentials(&event.source).ok();
-        let now = admin.inbox.store.now();
-        let parcel = Parcel {
-            event: &event,
-            opened: &opened,
-            attempt: 1,
-            replay: 0,
-            now,
-            endpoint,
-            credentials: credentials.as_ref(),
-        };
+        let (now, credentials) = (store.now(), credentials.as_ref());
+        let parcel = Parcel { event: &event, opened: &opened, attempt: 1, replay: 0, now, endpoint, credentials };
 
-        let summary = admin.inbox.store.read(|db| events::summary(db, event.seq))?;
-        let deliveries = summary.iter().flat_map(|event| &event.deliveries);
-        let target =
-            deliveries.filter_map(|delivery| config.destinations.get(&delivery.destination)).find_map(|destination| {
-                if let Ok(Target::Http(target)) = config.target(destination) { Some(target) } else { None }
-            });
+        let summary = store.read(|db| events::summary(db, event.seq))?;
         let mut words = vec!["curl -g".to_owned()];
-        let (mut request, site) = match &target {
-            Some(target) => {
-                let mut request = forwarded_request(&parcel, target).map_err(Error::Failed)?;
-                let is_fixed = |name: &_| {
-                    target.headers.iter().any(|(own, text)| own == name && matches!(text, HeaderText::Fixed(_)))
-                };
-                request.remove_headers(|name| name == "authorization" || (name != "host" && is_fixed(name)));
-                let socket = target.unix_socket.as_ref().map(|path| path.to_string_lossy());
-                words.extend(socket.map(|path| format!("--unix-socket {}", quote(path.as_bytes()))));
-                (request, format!("{}://{}", target.url.site.scheme(), target.url.site.authority))
+        let (mut request, site) = match summary.and_then(|event| first_http(&config, &event)) {
+            Some((destination, target)) => {
+                let socket = target.unix_socket.as_ref().map(|path| path.as_os_str().as_bytes());
+                words.extend(socket.map(|path| format!("--unix-socket {}", quote(path))));
+                (without_own_headers(&parcel, &target)?, shown_site(destination, &target))
             }
             None => {
                 let scheme = if config.tls.is_some() { "https" } else { "http" };
-                (parcel.request(), format!("{scheme}://{}", admin.server.map_or(config.listen, |server| server.listen)))
+                let listen = admin.server.map_or(config.listen, |server| server.listen);
+                (parcel.request(), Some(format!("{scheme}://{listen}")))
             }
         };
         if let Some(endpoint) = endpoint {
             endpoint.provider.strip_credentials(&mut request);
         }
-        words.extend(arguments(&request, &site));
+        words.extend(arguments(&request, site));
 
         let plain = event.place.envelope(&opened.plain);
         let body = if request.body.len() <= LONGEST_INLINE && admin.masked(&event.source, plain.clone()) == plain {
@@ -77,10 +63,36 @@ impl Operation for Curl {
     }
 }
 
-fn arguments(request: &Request, site: &str) -> Vec<String> {
+fn first_http<'a>(config: &'a Config, event: &Event) -> Option<(&'a Destination, Arc<HttpTarget>)> {
+    event.deliveries.iter().find_map(|delivery| {
+        let destination = config.destinations.get(&delivery.destination)?;
+        if let Ok(Target::Http(target)) = config.target(destination) { Some((&**destination, target)) } else { None }
+    })
+}
+
+/// A destination's fixed headers are where its credentials go.
+fn without_own_headers(parcel: &Parcel, target: &HttpTarget) -> Result<Request> {
+    let mut request = forwarded_request(parcel, target).map_err(Error::Failed)?;
+    let fixed = target.headers.iter().filter(|(name, text)| name != "host" && matches!(text, HeaderText::Fixed(_)));
+    request.remove_headers(|name| name == "authorization" || fixed.clone().any(|(own, _)| own == name));
+    Ok(request)
+}
+
+/// `None` for a URL that may hold a secret: one kept out of the file, on another machine, or with a query.
+fn shown_site(destination: &Destination, target: &HttpTarget) -> Option<String> {
+    let has_query = target.url.path_and_query.to_string().contains('?');
+    let site = &target.url.site;
+    (target.is_on_this_machine() && !has_query && !destination.hides_url())
+        .then(|| format!("{}://{}", site.scheme(), site.authority))
+}
+
+fn arguments(request: &Request, site: Option<String>) -> Vec<String> {
     let query = if request.query.is_empty() { String::new() } else { format!("?{}", request.query) };
-    let url = format!("{site}{}{query}", request.path);
-    let mut words = vec![format!("-X {} {}", quote(request.method.as_str().as_bytes()), quote(url.as_bytes()))];
+    let url = site.map_or_else(
+        || r#""${URL:?set it to the URL of the destination}""#.to_owned(),
+        |site| quote(format!("{site}{}{query}", request.path).as_bytes()),
+    );
+    let mut words = vec![format!("-X {} {url}", quote(request.method.as_str().as_bytes()))];
     for (name, value) in &request.headers {
         if !matches!(name.as_str(), "content-length" | "transfer-encoding") {
             words.push(format!("-H {}", quote(&[name.as_ref(), b": ".as_slice(), value.as_bytes()].concat())));

@@ -128,6 +128,10 @@ impl Auth {
         self.checks.is_empty()
     }
 
+    pub fn is_basic(&self) -> bool {
+        self.checks.iter().any(|check| matches!(check.scheme, Scheme::Basic))
+    }
+
     pub fn signs_url(&self) -> bool {
         self.checks.iter().any(Verify::signs_url)
     }

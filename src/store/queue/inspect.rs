@@ -5,7 +5,7 @@ use rusqlite::{Connection, Params, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use crate::model::Name;
+use crate::model::{Attempt, Name};
 use crate::store::columns::{all, first, optional_time};
 use crate::store::events;
 
@@ -55,6 +55,15 @@ pub fn oldest_waiting(db: &Connection, destination: &str) -> Result<Option<Times
                    SELECT (SELECT queued_at FROM deliveries INDEXED BY deliveries_by_status
                            WHERE destination = ?1 AND status = 'pending' AND reason = '' ORDER BY seq LIMIT 1))";
     db.prepare_cached(sql)?.query_row([destination], |row| optional_time(row, 0))
+}
+
+/// The last attempt of the destination's latest dead delivery.
+pub fn last_failure(db: &Connection, destination: &str) -> Result<Option<Attempt>> {
+    let sql = "SELECT ifnull(max((SELECT max(seq) FROM deliveries INDEXED BY deliveries_by_status
+                                  WHERE destination = ?1 AND status = 'dead' AND reason = totals.reason)), 0)
+               FROM totals WHERE destination = ?1 AND status = 'dead'";
+    let seq = db.prepare_cached(sql)?.query_row([destination], |row| row.get(0))?;
+    Ok(events::attempts(db, seq)?.into_iter().rfind(|attempt| *attempt.destination == *destination))
 }
 
 /// The event in front of the destination's earliest held delivery.

@@ -11,7 +11,7 @@ use rusqlite::{Result, params};
 
 pub use self::claim::{Demand, Due, Phase, due, in_flight, mark, next_retry};
 pub use self::control::{clamp_retries, discard, reconsider, replay, set_paused, shift_retries};
-pub use self::inspect::{Holder, holder, is_paused, marked, oldest_waiting, pending};
+pub use self::inspect::{Holder, holder, is_paused, last_failure, marked, oldest_waiting, pending};
 use super::Tx;
 use super::columns::{Millis, reason_text};
 use super::events::Record;
