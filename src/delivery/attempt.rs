@@ -33,10 +33,11 @@ pub(super) async fn run(marked: Marked, link: Arc<Link>, slots: Arc<Slots>, load
     };
     {
         let mut state = slots.state();
-        state.gate.finished(Instant::now(), job.event.seq, &outcome);
-        if ready.is_open() && ready.failure().is_none() {
-            state.offer(&link, ready);
+        match ready.failure() {
+            Some(cause) => state.gate.connect_failed(Instant::now(), cause.to_owned()),
+            None => state.offer(&link, ready),
         }
+        state.gate.finished(Instant::now(), job.event.seq, &outcome);
     }
     let conclusion = Arc::new(Conclusion::new(&link, job, outcome, may_repeat, started_at, started));
     // Until it is written, only this task knows what happened. The mark keeps its slot meanwhile.

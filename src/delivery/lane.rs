@@ -79,7 +79,8 @@ impl Lane {
     fn tend(&mut self, now: Instant) -> Option<Instant> {
         let mut state = self.slots.state();
         let (before, is_wanted) = (state.idle.len(), state.wanted > 0);
-        state.idle.retain(|ready| ready.is_open() && ready.stale_at(is_wanted).is_none_or(|stale| now < stale));
+        state.drop_closed();
+        state.idle.retain(|ready| ready.stale_at(is_wanted).is_none_or(|stale| now < stale));
         // The writer has not come for them, so it is asked again before any more are opened.
         let is_unsure = state.idle.len() < before && std::mem::take(&mut state.wanted) > 0;
 
@@ -88,7 +89,10 @@ impl Lane {
         let is_probing = probe_at.is_some_and(|probe_at| probe_at <= now);
         for _ in 0..missing.max(is_probing.into()) {
             let link = state.link.clone();
-            self.connecting.spawn(async move { (link.clone(), link.connect().await) });
+            self.connecting.spawn(async move {
+                let ready = link.connect().await;
+                (link, if is_probing { ready.if_it_stays_open().await } else { ready })
+            });
         }
         let stale_at = state.idle.iter().filter_map(|ready| ready.stale_at(is_wanted)).min();
         let cause = state.gate.down_cause().map(str::to_owned);

@@ -146,10 +146,22 @@ impl State {
         }
     }
 
+    /// A connection that closes before its first request never reached an application, and so has failed.
+    pub fn drop_closed(&mut self) {
+        for ready in self.idle.iter_mut().filter(|ready| !ready.is_open() && !ready.is_used) {
+            *ready = Ready::closed_at_once();
+            self.gate.connect_failed(Instant::now(), ready.failure().unwrap_or_default().to_owned());
+        }
+        let failures_count = !self.link.destination.wait_when_down;
+        self.idle.retain(|ready| ready.is_open() && (ready.failure().is_none() || failures_count));
+    }
+
     fn take_connections(&mut self, link: &Arc<Link>, wanted: usize) -> Vec<Ready> {
-        self.idle.retain(Ready::is_open);
+        self.drop_closed();
         let available = if Arc::ptr_eq(link, &self.link) { self.idle.len().min(wanted) } else { 0 };
-        self.wanted = wanted - available;
+        // While it cannot be reached, only the probe connects.
+        let is_waiting = link.destination.wait_when_down && self.gate.next_connection_probe().is_some();
+        self.wanted = if is_waiting { 0 } else { wanted - available };
         self.turn += usize::from(available > 0);
         self.idle.drain(..available).collect()
     }

@@ -17,7 +17,11 @@ use crate::store::events::Record;
 const IDLE: Duration = Duration::from_millis(50);
 /// How long a new connection waits for the mark of the delivery that it was opened for.
 const AWAITING_MARK: Duration = Duration::from_secs(1);
+/// How long a doubtful connection must stay open before it is used.
+const SETTLE: Duration = Duration::from_millis(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+const CLOSES_AT_ONCE: &str = "it closes each connection before a request can be sent";
 
 /// A destination under one version of the settings.
 pub struct Link {
@@ -35,7 +39,7 @@ enum Transport {
 pub struct Ready {
     connection: Connection,
     since: Instant,
-    is_used: bool,
+    pub is_used: bool,
 }
 
 enum Connection {
@@ -46,6 +50,20 @@ enum Connection {
 }
 
 impl Ready {
+    pub fn closed_at_once() -> Self {
+        let connection = Connection::Failed(CLOSES_AT_ONCE.into());
+        Self { connection, since: Instant::now(), is_used: false }
+    }
+
+    /// Docker's port forwarder accepts connections while the application behind it is still starting, and drops them
+    /// a moment later. Taking that for the end of an outage would turn the whole backlog `unknown`.
+    pub async fn if_it_stays_open(self) -> Self {
+        if matches!(self.connection, Connection::Http(_)) {
+            tokio::time::sleep(SETTLE).await;
+        }
+        if self.is_open() { Self { since: Instant::now(), ..self } } else { Self::closed_at_once() }
+    }
+
     pub fn failure(&self) -> Option<&str> {
         if let Connection::Failed(cause) = &self.connection { Some(cause) } else { None }
     }
@@ -108,7 +126,8 @@ impl Link {
             if reconnect {
                 // Closed first: a server with one thread takes no second connection until then.
                 ready.connection = Connection::Shared;
-                *ready = self.connect().await;
+                let (was_used, new) = (ready.is_used, self.connect().await);
+                *ready = if was_used { new } else { new.if_it_stays_open().await };
             }
             if let Connection::Http(connection) = &mut ready.connection {
                 match connection.send(request, self.destination.timeout, parcel.now).await {
@@ -117,7 +136,7 @@ impl Link {
                 }
             }
         }
-        Outcome::NotSent(ready.failure().unwrap_or("it closes connections before a request can be sent").to_owned())
+        Outcome::NotSent(ready.failure().unwrap_or(CLOSES_AT_ONCE).to_owned())
     }
 }
 

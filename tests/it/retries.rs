@@ -184,3 +184,20 @@ fn a_delay_survives_a_restart_and_holds_up_nothing_else() {
     assert_eq!(app.keys(), ["waiting", "next"]);
     assert_eq!(fate(&hookbox.show("waiting")), "pending after 1");
 }
+
+/// As Docker's port forwarder does while the application in its container starts.
+#[test]
+fn a_port_that_accepts_and_hangs_up_is_still_an_outage() {
+    let app = App::away();
+    let hookbox = Hookbox::start(&shop_to(&app, ""));
+    hookbox.events(0..20);
+    hookbox.wait_for_problem("destination.down");
+    let forwarder = std::net::TcpListener::bind(app.addr()).unwrap();
+    forwarder.incoming().take(3).for_each(drop);
+    drop(forwarder);
+    app.come_back();
+    // A busy machine can be slow enough to hang up on one probe too late.
+    let delivered = hookbox.settled().iter().filter(|event| event["status"] == "delivered").count();
+    assert!(delivered >= 12, "only {delivered} of 20 were delivered");
+    assert_eq!(app.count(), delivered);
+}

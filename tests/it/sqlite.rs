@@ -150,3 +150,15 @@ fn a_script_that_controls_the_transaction_is_refused_at_load() {
     hookbox.settled();
     assert_eq!(notes(&database), ["begin; commit;"]);
 }
+
+#[test]
+fn a_database_that_is_replaced_gets_the_next_event() {
+    let (hookbox, _first) = start(NOTE, "");
+    hookbox.event("a");
+    hookbox.settled();
+    Connection::open(hookbox.path("new.db")).unwrap().execute_batch(SCHEMA).unwrap();
+    std::fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
+    hookbox.event("b");
+    hookbox.settled();
+    assert_eq!(notes(&Connection::open(hookbox.path("wallet.db")).unwrap()), ["b"]);
+}

@@ -4,6 +4,8 @@
 
 mod script;
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +26,8 @@ pub struct Database(Arc<Inner>);
 
 struct Inner {
     script: Script,
-    connection: Mutex<Option<Connection>>,
+    /// With the inode that it was opened on.
+    connection: Mutex<Option<(Connection, Option<u64>)>>,
     queue: Mutex<Queue>,
 }
 
@@ -102,13 +105,11 @@ impl Inner {
 
     fn with_connection<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Failure>) -> Result<T, Failure> {
         let mut kept = self.connection.lock();
-        let mut db = kept.take().map_or_else(|| self.connect(), Ok)?;
-        let result = work(&mut db);
-        // After an outage the file may be another one.
-        if !result.as_ref().is_err_and(|failure| failure.is_outage) {
-            *kept = Some(db);
-        }
-        result
+        // If the file has been replaced, the old connection would go on writing to one that nobody reads.
+        let inode = fs::metadata(&self.script.target.database).ok().map(|file| file.ino());
+        let current = kept.take().filter(|(_, opened)| *opened == inode);
+        let db = current.map_or_else(|| self.connect(), |(db, _)| Ok(db))?;
+        work(&mut kept.insert((db, inode)).0)
     }
 
     fn connect(&self) -> Result<Connection, Failure> {
