@@ -130,9 +130,12 @@ async fn destinations(settings: &Settings) -> Vec<Finding> {
     let tries = settings.config.destinations.iter().map(async |(name, destination)| {
         let subject = format!("destination {name}");
         match delivery::check(destination, &settings.targets[name]).await {
-            Ok(()) => finding(Level::Ok, subject, "reachable"),
-            Err(cause) => finding(Level::Failed, subject, cause),
+            Ok(warnings) => {
+                let warnings = warnings.into_iter().map(|text| finding(Level::Warning, &subject, text));
+                [finding(Level::Ok, &subject, "reachable")].into_iter().chain(warnings).collect()
+            }
+            Err(cause) => vec![finding(Level::Failed, subject, cause)],
         }
     });
-    join_all(tries).await
+    join_all(tries).await.into_iter().flatten().collect()
 }

@@ -38,6 +38,8 @@ pub struct Destination {
 pub enum Kind {
     Http(Box<Http>),
     Sqlite(Sqlite),
+    #[cfg(feature = "nats")]
+    Nats(super::nats::Nats),
 }
 
 pub struct Http {
@@ -77,6 +79,27 @@ impl Default for Retry {
     }
 }
 
+/// The defaults that differ by kind.
+struct Defaults {
+    concurrency: usize,
+    timeout: Duration,
+    retry: Retry,
+}
+
+impl Defaults {
+    fn usual() -> Self {
+        Self { concurrency: 8, timeout: Duration::from_mins(1), retry: Retry::default() }
+    }
+
+    /// A publish in flight costs no connection. One with no answer is repeated while the stream still knows its ID,
+    /// which may be for only two minutes.
+    fn nats() -> Self {
+        let (first, max) = (Duration::from_millis(250), Duration::from_secs(15));
+        let retry = Retry { attempts: 1000, first, max, also: Vec::new() };
+        Self { concurrency: 64, timeout: Duration::from_secs(5), retry }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct DestinationFile {
@@ -104,6 +127,11 @@ pub(super) struct DestinationFile {
     script: Option<PathBuf>,
     emit: Option<Name>,
     allow_no_change: Option<bool>,
+
+    nats: Option<OneOrMany<Secret>>,
+    subject: Option<String>,
+    credentials: Option<Secret>,
+    ca: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,7 +144,7 @@ struct RetryFile {
 }
 
 /// A setting and what is wrong with it.
-type Fault = (&'static str, String);
+pub(super) type Fault = (&'static str, String);
 
 fn require(holds: bool, setting: &'static str, message: &str) -> Result<(), Fault> {
     if holds { Ok(()) } else { Err((setting, message.to_owned())) }
@@ -132,7 +160,8 @@ impl DestinationFile {
     fn validate(mut self, name: Name, text: &Text) -> Result<Destination, Fault> {
         let advice = "list the sources whose events go here, as in sources = [\"stripe\"]";
         require(!self.sources.0.is_empty(), "sources", &format!("`sources` is missing or empty; {advice}"))?;
-        let concurrency = self.concurrency.unwrap_or(8);
+        let defaults = if self.nats.is_some() { Defaults::nats() } else { Defaults::usual() };
+        let concurrency = self.concurrency.unwrap_or(defaults.concurrency);
         require((1..=MOST_CONCURRENCY).contains(&concurrency), "concurrency", "concurrency must be from 1 to 1024")?;
         let kind = self.take_kind(text)?;
         let is_http = matches!(kind, Kind::Http(_));
@@ -144,10 +173,10 @@ impl DestinationFile {
             ordered: self.ordered,
             concurrency,
             interval: self.rate.map(|rate| rate.0),
-            timeout: self.timeout.map_or(Duration::from_mins(1), |period| period.0),
+            timeout: self.timeout.map_or(defaults.timeout, |period| period.0),
             wait_when_down: self.wait_when_down.unwrap_or(true) || matches!(kind, Kind::Sqlite(_)),
             behind_after: self.behind_after.map_or(Duration::from_mins(5), |period| period.0),
-            retry: self.retry.validate()?,
+            retry: self.retry.validate(defaults.retry)?,
             kind,
         })
     }
@@ -175,6 +204,7 @@ impl DestinationFile {
         let given = [
             ("url", "url", self.url.is_some()),
             ("sqlite", "sqlite", self.sqlite.is_some()),
+            ("nats", "nats", self.nats.is_some()),
             ("unix_socket", "url", self.unix_socket.is_some()),
             ("method", "url", self.method.is_some()),
             ("headers", "url", self.headers.is_some()),
@@ -183,6 +213,9 @@ impl DestinationFile {
             ("script", "sqlite", self.script.is_some()),
             ("emit", "sqlite", self.emit.is_some()),
             ("allow_no_change", "sqlite", self.allow_no_change.is_some()),
+            ("subject", "nats", self.subject.is_some()),
+            ("credentials", "nats", self.credentials.is_some()),
+            ("ca", "nats", self.ca.is_some()),
         ];
         let mut given = given.into_iter().filter(|(.., is_given)| *is_given);
         if let Some((chosen, kind, _)) = given.next()
@@ -205,7 +238,11 @@ impl DestinationFile {
                 sign_url: self.sign_url.take().map(|url| url.text),
             })));
         }
-        let database = self.sqlite.take().ok_or(("url", "say where events go, with `url` or `sqlite`".to_owned()))?;
+        if let Some(servers) = self.nats.take() {
+            return self.take_nats(servers, text);
+        }
+        let database =
+            self.sqlite.take().ok_or(("url", "say where events go, with `url`, `sqlite` or `nats`".to_owned()))?;
         let script =
             self.script.take().ok_or(("sqlite", "add script = \"FILE.sql\", to run for each event".to_owned()))?;
         let feeds_itself = self.emit.as_ref().is_some_and(|emit| self.sources.0.contains(emit));
@@ -217,11 +254,25 @@ impl DestinationFile {
             allow_no_change: self.allow_no_change.unwrap_or(false),
         }))
     }
+
+    #[cfg(feature = "nats")]
+    fn take_nats(&mut self, servers: OneOrMany<Secret>, text: &Text) -> Result<Kind, Fault> {
+        Ok(Kind::Nats(super::nats::Nats {
+            servers,
+            subject: super::nats::subject(self.subject.take()).map_err(|message| ("subject", message))?,
+            credentials: self.credentials.take(),
+            ca: self.ca.as_deref().map(|path| text.resolve(path)),
+        }))
+    }
+
+    #[cfg(not(feature = "nats"))]
+    fn take_nats(&mut self, _: OneOrMany<Secret>, _: &Text) -> Result<Kind, Fault> {
+        Err(("nats", "this hookbox was built without NATS; build it with `--features nats`".to_owned()))
+    }
 }
 
 impl RetryFile {
-    fn validate(self) -> Result<Retry, Fault> {
-        let default = Retry::default();
+    fn validate(self, default: Retry) -> Result<Retry, Fault> {
         let (first, max) = (self.first.map(|period| period.0), self.max.map(|period| period.0));
         let retry = Retry {
             attempts: self.attempts.unwrap_or(default.attempts),

@@ -4,6 +4,8 @@
 //! reads them all, for whatever verifies, signs or sends.
 
 mod destination;
+#[cfg(feature = "nats")]
+mod nats;
 mod script;
 mod secret;
 mod settings;
@@ -23,6 +25,8 @@ use serde::Deserialize;
 
 use self::destination::DestinationFile;
 pub use self::destination::{Destination, Kind, Retry, SqliteTarget};
+#[cfg(feature = "nats")]
+pub use self::nats::{NatsServer, NatsTarget};
 pub use self::script::Statement;
 pub use self::settings::{HeaderText, HttpTarget, Settings, Target};
 use self::source::SourceFile;

@@ -28,6 +28,8 @@ pub struct Settings {
 pub enum Target {
     Http(Arc<HttpTarget>),
     Sqlite(Arc<SqliteTarget>),
+    #[cfg(feature = "nats")]
+    Nats(Arc<super::NatsTarget>),
 }
 
 pub struct HttpTarget {
@@ -76,6 +78,8 @@ impl Config {
         let target = match &destination.kind {
             Kind::Http(http) => http.unlock(&self.text).map(|target| Target::Http(target.into())),
             Kind::Sqlite(sqlite) => sqlite.unlock().map(|target| Target::Sqlite(target.into())),
+            #[cfg(feature = "nats")]
+            Kind::Nats(nats) => nats.unlock(&self.text).map(|target| Target::Nats(target.into())),
         };
         target.map_err(|(setting, message)| self.text.error(&["destinations", &destination.name, setting], message))
     }
@@ -85,8 +89,10 @@ impl Config {
         let of_sources =
             self.endpoints().flat_map(|(_, endpoint)| endpoint.secret.0.iter().chain(&endpoint.verify_token.0));
         let of_destinations = self.destinations.values().flat_map(|destination| match &destination.kind {
-            Kind::Http(http) => http.secret.0.as_slice(),
-            Kind::Sqlite(_) => &[],
+            Kind::Http(http) => http.secret.0.iter().collect(),
+            Kind::Sqlite(_) => Vec::new(),
+            #[cfg(feature = "nats")]
+            Kind::Nats(nats) => nats.secrets().collect(),
         });
         let file = |secret: &Secret| match secret {
             Secret::Inline(_) => Some(self.path().to_owned()),

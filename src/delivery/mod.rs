@@ -10,6 +10,8 @@ mod gate;
 mod http;
 mod lane;
 mod loader;
+#[cfg(feature = "nats")]
+mod nats;
 mod parcel;
 mod recovery;
 mod retry;

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::gate::Limits;
+#[cfg(feature = "nats")]
+use super::nats;
 use super::{Parcel, forward, http, sqlite};
 use crate::config::{Destination, HttpTarget, Settings, Target};
 use crate::inbox::Opened;
@@ -33,6 +35,8 @@ pub struct Link {
 enum Transport {
     Http(Arc<HttpTarget>),
     Sqlite(sqlite::Database),
+    #[cfg(feature = "nats")]
+    Nats(nats::Cluster),
 }
 
 /// The result of connecting, waiting for a delivery.
@@ -44,6 +48,8 @@ pub struct Ready {
 
 enum Connection {
     Http(http::Connection),
+    #[cfg(feature = "nats")]
+    Nats(Arc<nats::Session>),
     /// The transport keeps one of its own, which all attempts share.
     Shared,
     Failed(String),
@@ -69,12 +75,17 @@ impl Ready {
     }
 
     pub fn is_open(&self) -> bool {
-        !matches!(&self.connection, Connection::Http(connection) if connection.is_closed())
+        match &self.connection {
+            Connection::Http(connection) => !connection.is_closed(),
+            #[cfg(feature = "nats")]
+            Connection::Nats(session) => session.is_open(),
+            Connection::Shared | Connection::Failed(_) => true,
+        }
     }
 
     pub fn stale_at(&self, is_wanted: bool) -> Option<Instant> {
         let life = if is_wanted && !self.is_used { AWAITING_MARK } else { IDLE };
-        (!matches!(self.connection, Connection::Shared)).then(|| self.since + life)
+        matches!(self.connection, Connection::Http(_) | Connection::Failed(_)).then(|| self.since + life)
     }
 }
 
@@ -111,9 +122,22 @@ impl Link {
         let outcome = match &self.transport {
             Transport::Http(target) => self.send_http(ready, parcel, target).await,
             Transport::Sqlite(database) => database.apply(parcel).await,
+            #[cfg(feature = "nats")]
+            Transport::Nats(_) => self.send_nats(ready, parcel).await,
         };
         (ready.since, ready.is_used) = (Instant::now(), true);
         outcome
+    }
+
+    #[cfg(feature = "nats")]
+    async fn send_nats(&self, ready: &mut Ready, parcel: &Parcel<'_>) -> Outcome {
+        if !ready.is_open() {
+            *ready = self.connect().await;
+        }
+        match &ready.connection {
+            Connection::Nats(session) => session.publish(parcel, self.destination.timeout).await,
+            _ => Outcome::NotSent(ready.failure().unwrap_or_default().to_owned()),
+        }
     }
 
     async fn send_http(&self, ready: &mut Ready, parcel: &Parcel<'_>, target: &HttpTarget) -> Outcome {
@@ -145,6 +169,8 @@ impl Transport {
         match target {
             Target::Http(target) => Self::Http(target.clone()),
             Target::Sqlite(target) => Self::Sqlite(sqlite::Database::new(destination, target.clone())),
+            #[cfg(feature = "nats")]
+            Target::Nats(target) => Self::Nats(nats::Cluster::new(target.clone())),
         }
     }
 
@@ -153,6 +179,8 @@ impl Transport {
             match self {
                 Self::Http(target) => http::Connection::open(target).await.map(Connection::Http),
                 Self::Sqlite(database) => database.open().await.map(|()| Connection::Shared),
+                #[cfg(feature = "nats")]
+                Self::Nats(cluster) => cluster.session().await.map(Connection::Nats),
             }
         };
         let timed_out = |_| Err("cannot connect: timed out".to_owned());
@@ -160,12 +188,14 @@ impl Transport {
     }
 }
 
-/// Tries a destination without delivering anything. Each error says what to fix.
-pub async fn check(destination: &Destination, target: &Target) -> Result<(), String> {
+/// Tries a destination without delivering anything. Returns warnings. Each, like the error, says what to fix.
+pub async fn check(destination: &Destination, target: &Target) -> Result<Vec<String>, String> {
     let transport = Transport::new(destination, target);
     transport.connect(destination.timeout).await?;
     match &transport {
-        Transport::Http(_) => Ok(()),
-        Transport::Sqlite(database) => database.compile_script().await,
+        Transport::Http(_) => Ok(Vec::new()),
+        Transport::Sqlite(database) => database.compile_script().await.map(|()| Vec::new()),
+        #[cfg(feature = "nats")]
+        Transport::Nats(cluster) => cluster.session().await?.check(&destination.sources).await,
     }
 }

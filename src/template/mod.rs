@@ -81,6 +81,19 @@ impl Template {
         }
     }
 
+    /// The text without its optional groups and with them, given what stands for `{source}` and for any other part.
+    pub fn outlines(&self, source: &str, other: &str) -> [String; 2] {
+        [false, true].map(|with_optional| {
+            let groups = self.groups.iter().filter(|group| with_optional || !group.optional);
+            let texts = groups.flat_map(|group| &group.pieces).map(|piece| match piece {
+                Piece::Text(text) => text,
+                Piece::Part { choices, .. } if choices.first() == Some(&Lookup::Source) => source,
+                Piece::Part { .. } => other,
+            });
+            texts.collect()
+        })
+    }
+
     /// `None` if a required part is absent.
     pub fn render(&self, scope: &Scope) -> Option<String> {
         self.render_with(scope, false, |text, value, _| text.push_str(value))
