@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::shell::sh;
 use crate::support::*;
 
-const CERTIFICATES: &str = "
+pub const CERTIFICATES: &str = "
     new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1'
     $new -subj /CN=authority -keyout ca.key -out ca.pem
     $new -subj /CN=stranger -keyout stranger.key -out stranger.pem

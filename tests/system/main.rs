@@ -8,8 +8,16 @@ mod rig;
 
 mod faults;
 mod https_destination;
+#[cfg(feature = "nats")]
+mod nats;
+#[cfg(feature = "nats")]
+mod nats_access;
+#[cfg(feature = "nats")]
+mod nats_server;
 mod prometheus;
 mod sdks;
 mod shell;
+#[cfg(feature = "nats")]
+mod two_edges;
 mod walkthroughs;
 mod watchdog;
