@@ -66,7 +66,8 @@ impl Text {
 
     fn at(&self, offset: usize, message: impl Display) -> ConfigError {
         let number = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
+        let line =
+            self.text.lines().nth(number - 1).and_then(|line| line.split('\r').next()).unwrap_or_default().trim();
         let key_length = line.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c)).unwrap_or(line.len());
         let (key, rest) = line.split_at(key_length);
         let shown =

@@ -190,14 +190,10 @@ fn a_delay_survives_a_restart_and_holds_up_nothing_else() {
 fn a_port_that_accepts_and_hangs_up_is_still_an_outage() {
     let app = App::away();
     let hookbox = Hookbox::start(&shop_to(&app, ""));
-    hookbox.events(0..20);
+    hookbox.events(0..100);
     hookbox.wait_for_problem("destination.down");
     let forwarder = std::net::TcpListener::bind(app.addr()).unwrap();
-    forwarder.incoming().take(3).for_each(drop);
-    drop(forwarder);
-    app.come_back();
-    // A busy machine can be slow enough to hang up on one probe too late.
-    let delivered = hookbox.settled().iter().filter(|event| event["status"] == "delivered").count();
-    assert!(delivered >= 12, "only {delivered} of 20 were delivered");
-    assert_eq!(app.count(), delivered);
+    std::thread::spawn(move || forwarder.incoming().for_each(drop));
+    eventually("status names the cause", || hookbox.run("status").stdout.contains("closes each connection"));
+    assert!(!hookbox.list("--status pending").is_empty(), "the backlog waits");
 }

@@ -153,10 +153,15 @@ fn a_script_that_controls_the_transaction_is_refused_at_load() {
 
 #[test]
 fn a_database_that_is_replaced_gets_the_next_event() {
-    let (hookbox, _first) = start(NOTE, "");
+    let (hookbox, first) = start(NOTE, "");
+    first.pragma_update(None, "journal_mode", "WAL").unwrap();
+    drop(first);
     hookbox.event("a");
     hookbox.settled();
     Connection::open(hookbox.path("new.db")).unwrap().execute_batch(SCHEMA).unwrap();
+    for sidecar in ["wallet.db-wal", "wallet.db-shm"] {
+        std::fs::remove_file(hookbox.path(sidecar)).unwrap();
+    }
     std::fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
     hookbox.event("b");
     hookbox.settled();
