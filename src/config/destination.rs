@@ -15,6 +15,7 @@ use super::values::{Glob, OneOrMany, Rate, Verb};
 use super::{ConfigError, Period, Text, check_name};
 use crate::model::Name;
 use crate::route::Rule;
+use crate::template::Template;
 
 const MOST_CONCURRENCY: usize = 1024;
 
@@ -48,7 +49,7 @@ pub struct Http {
     pub(super) method: Option<Method>,
     pub(super) headers: BTreeMap<String, Secret>,
     pub(super) secret: OneOrMany<Secret>,
-    pub(super) sign_url: Option<String>,
+    pub(super) sign_url: Option<Template>,
 }
 
 pub struct Sqlite {
@@ -188,7 +189,7 @@ impl DestinationFile {
         require(types.as_ref().is_none_or(|types| !types.is_empty()), "types", advice)?;
         let mut conditions = Vec::new();
         for (text, globs) in std::mem::take(&mut self.conditions) {
-            let template: crate::template::Template = text.parse().map_err(|message| ("match", message))?;
+            let template: Template = text.parse().map_err(|message| ("match", message))?;
             require(
                 !template.is_literal(),
                 "match",
@@ -235,7 +236,12 @@ impl DestinationFile {
                 method: self.method.take().map(|verb| verb.0),
                 headers: self.headers.take().unwrap_or_default(),
                 secret: self.secret.take().unwrap_or_default(),
-                sign_url: self.sign_url.take().map(|url| url.text),
+                sign_url: self
+                    .sign_url
+                    .take()
+                    .map(|url| url.text.parse())
+                    .transpose()
+                    .map_err(|why| ("sign_url", why))?,
             })));
         }
         if let Some(servers) = self.nats.take() {

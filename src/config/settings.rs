@@ -39,7 +39,7 @@ pub struct HttpTarget {
     pub headers: Vec<(HeaderName, HeaderText)>,
     /// Set if the destination has a secret of its own.
     pub signer: Option<StandardSigner>,
-    pub sign_url: Option<String>,
+    pub sign_url: Option<Template>,
 }
 
 pub enum HeaderText {

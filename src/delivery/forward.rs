@@ -29,8 +29,10 @@ pub fn request(parcel: &Parcel, target: &HttpTarget) -> Result<Request, String> 
     if let Some(signer) = &target.signer {
         signer.sign(&mut request, &id, parcel.now);
     } else if let Some((endpoint, credentials)) = parcel.endpoint.zip(parcel.credentials) {
-        let seen = || format!("{scheme}://{}{}", request.header("host").unwrap_or_default(), request.path);
-        let url = target.sign_url.clone().unwrap_or_else(seen);
+        let url = match &target.sign_url {
+            Some(template) => parcel.render("sign_url", template, escape_in_url)?,
+            None => format!("{scheme}://{}{}", request.header("host").unwrap_or_default(), request.path),
+        };
         endpoint.provider.sign(credentials, &mut request, &Signing { url: &url, now: parcel.now, narrowed, id: &id });
     }
     if !request.body.is_empty() || !matches!(request.method, Method::GET | Method::HEAD) {

@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use super::{EventId, Name};
@@ -16,9 +16,15 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub entity: Option<String>,
+    #[serde(serialize_with = "in_milliseconds")]
     pub received_at: Timestamp,
     pub status: Status,
     pub deliveries: Vec<Delivery>,
+}
+
+/// As in `Hookbox-Received-At`. A fixed length also makes the text sort by time.
+fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
 }
 
 /// One event on its way to one destination.
