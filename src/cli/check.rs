@@ -1,5 +1,5 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use futures_util::future::join_all;
@@ -40,6 +40,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let config = &settings.config;
     let mut findings = vec![finding(Level::Ok, "configuration", config.path().display().to_string())];
     findings.extend(config.secret_files().iter().filter_map(|file| exposed(file, 0o004, "o-r")));
+    findings.extend(config.secret_files().iter().filter_map(|file| closed_to_the_service(file, &config.data_dir)));
     findings.extend(https(&client)?);
     findings.extend(storage(&client));
     findings.extend(sources(config));
@@ -70,22 +71,47 @@ fn exposed(file: &Path, others: u32, cure: &str) -> Option<Finding> {
     })
 }
 
-fn https(Client { config, clock }: &Client) -> Result<Vec<Finding>, ConfigError> {
-    Ok(match &config.tls {
-        None => Vec::new(),
+/// Root can read anything, so under `sudo` this asks whether the owner of `data_dir` could. It knows only modes.
+fn closed_to_the_service(file: &Path, data_dir: &Path) -> Option<Finding> {
+    let service = fs::metadata(data_dir).ok().filter(|dir| dir.uid() != 0 && rustix::process::geteuid().is_root())?;
+    let allows = |path: &Path| {
+        fs::metadata(path).is_ok_and(|it| {
+            let shift = if it.uid() == service.uid() {
+                6
+            } else if it.gid() == service.gid() {
+                3
+            } else {
+                0
+            };
+            (it.mode() >> shift) & if it.is_dir() { 0o1 } else { 0o4 } != 0
+        })
+    };
+    let advice = "put it in /etc/hookbox, with the group hookbox and mode 640";
+    (!file.canonicalize().ok()?.ancestors().all(allows)).then(|| {
+        finding(
+            Level::Warning,
+            "permissions",
+            format!("the service may not be able to read {}; {advice}", file.display()),
+        )
+    })
+}
+
+fn https(Client { config, clock }: &Client) -> Result<Option<Finding>, ConfigError> {
+    let (level, text) = match &config.tls {
+        None => return Ok(None),
         Some(Tls::Acme(acme)) => {
             config.acme_client(acme)?;
-            vec![finding(Level::Ok, "tls", format!("{} from {}", acme.domains.join(", "), acme.directory))]
+            (Level::Ok, format!("{} from {}", acme.domains.join(", "), acme.directory))
         }
         Some(Tls::Files(files)) => {
             let (validity, name) = (config.certificate(files)?.1, files.cert.display());
-            let verdict = match validity.warning(clock.now()) {
-                Some(warning) => finding(Level::Warning, "tls", format!("{name} {warning}; replace it")),
-                None => finding(Level::Ok, "tls", format!("{name} is valid until {}", validity.until)),
-            };
-            [verdict].into_iter().chain(exposed(&files.key, 0o004, "o-r")).collect()
+            match validity.warning(clock.now()) {
+                Some(warning) => (Level::Warning, format!("{name} {warning}; replace it")),
+                None => (Level::Ok, format!("{name} is valid until {}", validity.until)),
+            }
         }
-    })
+    };
+    Ok(Some(finding(level, "tls", text)))
 }
 
 /// Creates nothing.

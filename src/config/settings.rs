@@ -11,6 +11,7 @@ use secrecy::ExposeSecret;
 use super::destination::{Http, Sqlite};
 use super::secret::Secret;
 use super::text::read_text;
+use super::tls::Tls;
 use super::{Config, ConfigError, Destination, Kind, SqliteTarget, Text, Url, script};
 use crate::model::Name;
 use crate::provider::{Credentials, StandardSigner};
@@ -99,7 +100,10 @@ impl Config {
             Secret::File(path) => Some(self.text.resolve(path)),
             Secret::Env(_) => None,
         };
-        let files: std::collections::BTreeSet<_> = of_sources.chain(of_destinations).filter_map(file).collect();
+        let mut files: std::collections::BTreeSet<_> = of_sources.chain(of_destinations).filter_map(file).collect();
+        if let Some(Tls::Files(pair)) = &self.tls {
+            files.insert(pair.key.clone());
+        }
         files.into_iter().collect()
     }
 }
