@@ -6,17 +6,23 @@ mod support;
 #[path = "../chaos/rig/mod.rs"]
 mod rig;
 
+mod acme;
 mod faults;
 mod https_destination;
+mod machine;
 #[cfg(feature = "nats")]
 mod nats;
 #[cfg(feature = "nats")]
 mod nats_access;
 #[cfg(feature = "nats")]
 mod nats_server;
+mod nginx;
+mod package;
 mod prometheus;
 mod sdks;
 mod shell;
+mod static_binary;
+mod systemd;
 #[cfg(feature = "nats")]
 mod two_edges;
 mod walkthroughs;
