@@ -172,3 +172,10 @@ CREATE TABLE actions (
     detail TEXT NOT NULL,   -- to what
     count  INTEGER NOT NULL -- deliveries or events changed so far
 ) STRICT;
+
+-- Who may use the panel. Only digests are kept, so a copy of the database signs nobody in.
+CREATE TABLE passes (
+    digest     BLOB PRIMARY KEY, -- SHA-256 of a sign-in link's token, or of a session's cookie
+    host       TEXT,             -- the name that a session signed in under; null for a link
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

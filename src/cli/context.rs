@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::Timestamp;
 
 use super::output::Output;
 use super::usage;
 use crate::admin::control::Client;
 use crate::config::{Config, ConfigError};
-use crate::model::{Clock, parse_time};
+use crate::model::{Clock, local, parse_time};
 
 const HERE: &str = "hookbox.toml";
 pub const SYSTEM: &str = "/etc/hookbox/hookbox.toml";
@@ -50,7 +49,7 @@ impl Context {
 
     /// Reads the time given for `flag`, if any.
     pub fn time(&self, flag: &str, text: Option<&str>) -> anyhow::Result<Option<Timestamp>> {
-        let parse = |text| parse_time(text, &ZonedDateTime::new(self.clock.now(), TimeZone::system()));
+        let parse = |text| parse_time(text, &local(self.clock.now()));
         text.map(parse).transpose().map_err(|message| usage(format!("{flag}: {message}")))
     }
 }

@@ -1,11 +1,7 @@
 //! The filters, which are the same on every command that takes any.
 
-use std::str::FromStr;
-
-use strum::VariantNames;
-
 use super::{Context, usage};
-use crate::model::{Filter, Reason, Status, unknown_name};
+use crate::model::{Filter, local};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -17,48 +13,43 @@ pub struct Filters {
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
     /// From this source. Repeat a filter to take any of several values
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME")]
     source: Vec<String>,
     /// For this destination; --status and --reason then look at its delivery alone
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME")]
     destination: Vec<String>,
     /// Of this type; * and ? are wildcards
     #[arg(long = "type", value_name = "GLOB")]
     kind: Vec<String>,
     /// dead, pending, delivered, discarded, unrouted or duplicate
-    #[arg(long, value_delimiter = ',', value_parser = |text: &str| word::<Status>("status", text))]
-    status: Vec<Status>,
+    #[arg(long)]
+    status: Vec<String>,
     /// Short for --status dead
     #[arg(long)]
     dead: bool,
     /// Why it is dead: rejected, unknown or exhausted
-    #[arg(long, value_delimiter = ',', value_parser = |text: &str| word::<Reason>("reason", text))]
-    reason: Vec<Reason>,
+    #[arg(long)]
+    reason: Vec<String>,
     /// With this exact text in its body, key or type
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     grep: Option<String>,
-}
-
-fn word<T: FromStr + VariantNames>(what: &str, text: &str) -> Result<T, String> {
-    text.trim().parse().map_err(|_| unknown_name(what, text, T::VARIANTS.iter().copied()))
 }
 
 impl Filters {
     pub fn read(self, context: &Context) -> anyhow::Result<Filter> {
-        let (since, until) =
-            (context.time("--since", self.since.as_deref())?, context.time("--until", self.until.as_deref())?);
-        if since.zip(until).is_some_and(|(since, until)| since > until) {
-            return Err(usage("--since is later than --until, so no event could match; swap them"));
-        }
-        Ok(Filter {
-            since,
-            until,
-            sources: self.source,
-            destinations: self.destination,
-            types: self.kind,
-            statuses: self.status.into_iter().chain(self.dead.then_some(Status::Dead)).collect(),
-            reasons: self.reason,
-            grep: self.grep,
-        })
+        let dead = self.dead.then(String::new);
+        let given = [
+            ("since", self.since.as_slice()),
+            ("until", self.until.as_slice()),
+            ("source", &self.source),
+            ("destination", &self.destination),
+            ("type", &self.kind),
+            ("status", &self.status),
+            ("dead", dead.as_slice()),
+            ("reason", &self.reason),
+            ("grep", self.grep.as_slice()),
+        ];
+        let terms = given.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.as_str())));
+        Filter::read(terms, &local(context.clock.now()), "--").map_err(usage)
     }
 }

@@ -12,6 +12,7 @@ mod list;
 mod manual;
 mod output;
 mod own_listener;
+mod panel;
 mod pause;
 mod providers;
 mod prune;
@@ -111,6 +112,9 @@ enum Command {
     /// Put a backup in the database's place, with the server stopped
     #[command(after_help = examples(&["restore /var/backups/hookbox.db"]))]
     Restore(restore::Args),
+    /// Print a sign-in link for the web panel
+    #[command(after_help = examples(&["panel"]))]
+    Panel,
     /// Print shell completions
     #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/hookbox"]))]
     Completions(completions::Args),
@@ -170,6 +174,7 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Prune(args) => prune::run(args, context),
         Command::Backup(args) => backup::run(args, context),
         Command::Restore(args) => restore::run(args, context),
+        Command::Panel => panel::run(context),
         Command::Completions(args) => completions::run(args, context),
         Command::Manual(args) => manual::run(args),
     }

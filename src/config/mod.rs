@@ -29,7 +29,7 @@ pub use self::destination::{Destination, Kind, Retry, SqliteTarget};
 pub use self::nats::{NatsServer, NatsTarget};
 pub use self::script::Statement;
 pub use self::settings::{HeaderText, HttpTarget, Settings, Target};
-use self::source::SourceFile;
+use self::source::{Digests, SourceFile};
 pub use self::source::{Endpoint, Source};
 pub use self::text::ConfigError;
 use self::text::Text;
@@ -47,6 +47,8 @@ pub struct Config {
     pub listen: SocketAddr,
     pub tls: Option<Tls>,
     pub admin: Option<SocketAddr>,
+    /// Digests of the tokens that the API takes.
+    pub api_tokens: Vec<[u8; 32]>,
     pub data_dir: PathBuf,
     /// For events whose source has left the configuration. `None` is forever.
     pub retention: Option<Duration>,
@@ -106,11 +108,12 @@ impl Default for File {
 #[serde(default, deny_unknown_fields)]
 struct AdminFile {
     listen: Address,
+    token_sha256: Digests,
 }
 
 impl Default for AdminFile {
     fn default() -> Self {
-        Self { listen: Address((Ipv4Addr::LOCALHOST, 8081).into()) }
+        Self { listen: Address((Ipv4Addr::LOCALHOST, 8081).into()), token_sha256: Digests::default() }
     }
 }
 
@@ -129,6 +132,7 @@ impl Config {
         Ok(Self {
             listen: file.listen.0,
             tls: file.tls.map(|tls| tls.build(&text)).transpose()?,
+            api_tokens: file.admin.iter().flat_map(|admin| &admin.token_sha256.0).map(|(_, digest)| *digest).collect(),
             admin: file.admin.map(|admin| admin.listen.0),
             data_dir: text.resolve(&file.data_dir),
             retention: file.retention.0,

@@ -70,7 +70,7 @@ pub(super) struct SourceFile {
 
 /// Tokens' digests with their callers: one, a list, or a table of either by name.
 #[derive(Default)]
-struct Digests(Vec<(String, [u8; 32])>);
+pub(super) struct Digests(pub Vec<(String, [u8; 32])>);
 
 impl<'de> Deserialize<'de> for Digests {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,9 +1,11 @@
 use std::fmt;
+use std::str::FromStr;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
+use strum::VariantNames;
 
-use super::{Reason, Status};
+use super::{Reason, Status, parse_time, unknown_name};
 
 /// Which events a command is about. Every member must hold; a list holds if it is empty or any entry does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +25,70 @@ pub struct Filter {
     pub grep: Option<String>,
 }
 
+/// Reads one of an enum's words, such as a status.
+pub fn parse_word<T: FromStr + VariantNames>(what: &str, text: &str) -> Result<T, String> {
+    text.trim().parse().map_err(|_| unknown_name(what, text, T::VARIANTS.iter().copied()))
+}
+
 impl Filter {
+    pub const NAMES: [&str; 9] =
+        ["since", "until", "source", "destination", "type", "status", "dead", "reason", "grep"];
+
+    /// Reads names and values as people type them. In errors, `dashes` goes before a name.
+    pub fn read<'a>(
+        terms: impl IntoIterator<Item = (&'a str, &'a str)>,
+        now: &ZonedDateTime,
+        dashes: &str,
+    ) -> Result<Self, String> {
+        let mut filter = Self::default();
+        for (name, value) in terms {
+            filter.add(name, value, now).map_err(|message| format!("{dashes}{name}: {message}"))?;
+        }
+        if filter.since.zip(filter.until).is_some_and(|(since, until)| since > until) {
+            return Err(format!("{dashes}since is later than {dashes}until, so no event could match; swap them"));
+        }
+        Ok(filter)
+    }
+
+    fn add(&mut self, name: &str, value: &str, now: &ZonedDateTime) -> Result<(), String> {
+        let list = value.split(',').map(str::trim);
+        match name {
+            "since" => self.since = Some(parse_time(value, now)?),
+            "until" => self.until = Some(parse_time(value, now)?),
+            "source" => self.sources.extend(list.map(str::to_owned)),
+            "destination" => self.destinations.extend(list.map(str::to_owned)),
+            "type" => self.types.push(value.to_owned()),
+            "status" => self.statuses.extend(list.map(|it| parse_word(name, it)).collect::<Result<Vec<Status>, _>>()?),
+            "reason" => self.reasons.extend(list.map(|it| parse_word(name, it)).collect::<Result<Vec<Reason>, _>>()?),
+            "dead" if matches!(value, "" | "1" | "true") => self.statuses.push(Status::Dead),
+            "dead" => return Err("write true, or leave it out".to_owned()),
+            "grep" if value.is_empty() => return Err("give the text to look for".to_owned()),
+            "grep" => self.grep = Some(value.to_owned()),
+            _ => return Err(unknown_name("filter", name, Self::NAMES)),
+        }
+        Ok(())
+    }
+
+    /// What [`Filter::read`] would turn into this filter, at any later time.
+    pub fn terms(&self) -> Vec<(&'static str, String)> {
+        fn named(name: &'static str, values: impl IntoIterator<Item: ToString>) -> Vec<(&'static str, String)> {
+            values.into_iter().map(|value| (name, value.to_string())).collect()
+        }
+        let millis =
+            |time: Option<Timestamp>| time.and_then(|it| Timestamp::from_millisecond(it.as_millisecond()).ok());
+        let all = [
+            named("since", millis(self.since)),
+            named("until", millis(self.until)),
+            named("source", &self.sources),
+            named("destination", &self.destinations),
+            named("type", &self.types),
+            named("status", &self.statuses),
+            named("reason", &self.reasons),
+            named("grep", &self.grep),
+        ];
+        all.concat()
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -47,20 +112,7 @@ impl Filter {
 /// As command-line flags.
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn flags(name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Vec<String> {
-            values.into_iter().map(|value| format!("--{name} {value}")).collect()
-        }
-        let seconds = |time: Option<Timestamp>| time.map(|time| format!("{time:.0}"));
-        let all = [
-            flags("since", seconds(self.since)),
-            flags("until", seconds(self.until)),
-            flags("source", &self.sources),
-            flags("destination", &self.destinations),
-            flags("type", &self.types),
-            flags("status", &self.statuses),
-            flags("reason", &self.reasons),
-            flags("grep", &self.grep),
-        ];
-        f.write_str(&all.concat().join(" "))
+        let flags: Vec<_> = self.terms().iter().map(|(name, value)| format!("--{name} {value}")).collect();
+        f.write_str(&flags.join(" "))
     }
 }

@@ -13,12 +13,12 @@ mod time;
 pub use attempt::{Attempt, Next, Outcome};
 pub use count::{Count, Tally};
 pub use event::{Delivery, Event, Reason, State, Status};
-pub use filter::Filter;
+pub use filter::{Filter, parse_word};
 pub use id::{EventId, new_token, random};
 pub use item::{Item, Place, Slot};
 pub use request::{Origin, Received, Request};
 pub use text::{clipped, counted, is_unprintable, nearest, printable, printable_lines, unknown_name};
-pub use time::{Clock, elapsed, parse_duration, parse_time, rough};
+pub use time::{Clock, elapsed, local, parse_duration, parse_time, rough};
 
 /// The name of a source or destination. Every event carries some, so they are shared.
 pub type Name = std::sync::Arc<str>;

@@ -15,6 +15,11 @@ impl Clock {
     }
 }
 
+/// `time` in this machine's time zone.
+pub fn local(time: Timestamp) -> ZonedDateTime {
+    ZonedDateTime::new(time, jiff::tz::TimeZone::system())
+}
+
 /// Keeps sums of times and durations far from overflow.
 const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
 

@@ -11,6 +11,7 @@ mod columns;
 mod data_dir;
 pub mod events;
 mod open;
+pub mod passes;
 pub mod prune;
 pub mod queue;
 pub mod requests;

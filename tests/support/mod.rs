@@ -7,6 +7,7 @@
 mod app;
 mod hookbox;
 mod http;
+mod panel;
 mod port;
 mod process;
 pub mod sign;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant};
 pub use app::{Answer, App, Received};
 pub use hookbox::{BINARY, Hookbox};
 pub use http::{Connection, Headers, Request, Response};
+pub use panel::{API_TOKEN, admin};
 pub use port::Port;
 pub use process::{Output, Process};
 pub use serde_json::{Value, json};

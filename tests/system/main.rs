@@ -7,6 +7,8 @@ mod support;
 mod rig;
 
 mod acme;
+mod browser;
+mod browser_driver;
 mod faults;
 mod https_destination;
 mod machine;

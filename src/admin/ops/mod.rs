@@ -1,5 +1,7 @@
 //! The operations.
 
+mod access;
+mod audit;
 mod change;
 mod curl;
 mod list;
@@ -13,6 +15,8 @@ mod tail;
 
 use serde_json::value::{RawValue, to_raw_value};
 
+pub use self::access::{Invite, LINK_LIFE, SESSION_LIFE};
+pub use self::audit::{DeadGroup, Period, Slice};
 pub use self::change::{Change, Changed, Verb};
 pub use self::curl::Curl;
 pub use self::list::{List, Page};
@@ -34,6 +38,7 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         Body::NAME => run::<Body>,
         Change::NAME => run::<Change>,
         Curl::NAME => run::<Curl>,
+        Invite::NAME => run::<Invite>,
         List::NAME => run::<List>,
         Pause::NAME => run::<Pause>,
         Prune::NAME => run::<Prune>,

@@ -1,0 +1,126 @@
+//! The first page: what is wrong, how much is flowing, and each source and destination.
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+use strum::VariantNames;
+
+use super::page::{Page, render};
+use super::query::Query;
+use super::text;
+use crate::admin::ops::{Period, Report, Slice, Status};
+use crate::admin::{Admin, Operation};
+use crate::chores::{DestinationStatus, Problem, SourceStatus};
+use crate::model::{Event, Filter, Tally};
+
+#[derive(Template)]
+#[template(config = "src/admin/web/askama.toml", path = "overview.html")]
+struct Overview {
+    report: Report,
+    period: String,
+    slices: Vec<Slice>,
+    /// The latest event of each of the report's destinations.
+    latest: Vec<Option<Event>>,
+}
+
+/// One count over time. Each has a scale of its own, or ten failures would vanish beside a million events.
+struct Chart {
+    name: &'static str,
+    total: u64,
+    peak: u64,
+    bars: Vec<Bar>,
+}
+
+struct Bar {
+    index: usize,
+    /// Out of 100.
+    height: u64,
+    label: String,
+}
+
+impl Page for Overview {
+    const SECTION: &str = "/";
+}
+
+pub async fn show(State(admin): State<Admin>, query: Query) -> Response {
+    render(admin, query, |admin, query| {
+        let (report, period) = (Status.run(admin)?, query.period()?);
+        let latest = report.snapshot.destinations.iter().map(|destination| {
+            let filter = Filter { destinations: vec![destination.name.to_string()], ..Filter::default() };
+            admin.browse(filter, None, 1).map(|mut page| page.events.pop())
+        });
+        let latest = latest.collect::<Result<_, _>>()?;
+        Ok(Overview { report, period: period.to_string(), slices: admin.traffic(period)?, latest })
+    })
+    .await
+}
+
+impl Overview {
+    fn charts(&self) -> [Chart; 4] {
+        [
+            self.chart("accepted", |tally| tally.accepted),
+            self.chart("duplicate", |tally| tally.duplicate),
+            self.chart("refused", |tally| tally.refused),
+            self.chart("failed", |tally| tally.failed),
+        ]
+    }
+
+    fn chart(&self, name: &'static str, count: fn(&Tally) -> u64) -> Chart {
+        let counts = || self.slices.iter().map(|slice| count(&slice.tally));
+        let peak = counts().max().unwrap_or(0);
+        let bars = counts().enumerate().filter(|(_, count)| *count > 0).map(|(index, count)| Bar {
+            index,
+            height: (count * 100 / peak).max(4),
+            label: format!("{}: {}", text::minute(&self.slices[index].starts_at), text::number(&count)),
+        });
+        Chart { name, total: counts().sum(), peak, bars: bars.collect() }
+    }
+
+    fn is_new(&self) -> bool {
+        self.report.snapshot.sources.iter().all(|source| source.tally.last_seen_at.is_none())
+    }
+
+    fn first_endpoint(&self) -> Option<&str> {
+        self.report.snapshot.sources.iter().find(|source| source.path.is_some()).map(|source| &*source.name)
+    }
+
+    fn toggle(&self, destination: &DestinationStatus) -> &'static str {
+        if destination.paused { "resume" } else { "pause" }
+    }
+
+    fn has(&self, kind: &str, subject: &str) -> bool {
+        self.report.problems.iter().any(|it| it.kind == kind && it.subject.as_deref() == Some(subject))
+    }
+
+    /// A word, and its class in the style sheet.
+    fn source_health(&self, source: &SourceStatus) -> (&'static str, &'static str) {
+        match source.tally.last_seen_at {
+            _ if self.has("source.rejecting", &source.name) => ("rejecting", "bad"),
+            _ if self.has("source.silent", &source.name) => ("silent", "wary"),
+            None => ("no events", ""),
+            Some(_) => ("ok", "good"),
+        }
+    }
+
+    fn destination_health(&self, destination: &DestinationStatus) -> (&'static str, &'static str) {
+        match destination {
+            DestinationStatus { configured: false, .. } => ("removed", "bad"),
+            DestinationStatus { paused: true, .. } => ("paused", "wary"),
+            DestinationStatus { down: true, .. } => ("down", "bad"),
+            _ if self.has("destination.behind", &destination.name) => ("behind", "wary"),
+            _ => ("ok", "good"),
+        }
+    }
+
+    /// Where in the panel to look into a problem: a label and a path.
+    fn lead(problem: &Problem) -> Option<(&'static str, String)> {
+        let subject = problem.subject.as_ref()?;
+        Some(match problem.kind.as_str() {
+            "delivery.dead" => ("Dead letters", "/dead".to_owned()),
+            "source.rejecting" => ("Refusals", "/refusals".to_owned()),
+            "source.reused_keys" => ("Duplicates", format!("/events?source={subject}&status=duplicate")),
+            kind if kind.starts_with("source.") => ("Events", format!("/events?source={subject}")),
+            _ => ("Backlog", format!("/events?destination={subject}&status=pending")),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! A request's parameters.
+
+use std::convert::Infallible;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+
+use crate::admin::ops::{Change, Period, Verb};
+use crate::admin::{Admin, Error, Result};
+use crate::model::{Filter, local, parse_word, unknown_name};
+
+#[derive(Clone, Default)]
+pub struct Query(pub Vec<(String, String)>);
+
+impl<S: Sync> FromRequestParts<S> for Query {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> std::result::Result<Self, Infallible> {
+        Ok(Self::parse(parts.uri.query().unwrap_or_default().as_bytes()))
+    }
+}
+
+impl Query {
+    pub fn parse(text: &[u8]) -> Self {
+        Self(form_urlencoded::parse(text).into_owned().collect())
+    }
+
+    pub fn all(&self, name: &str) -> Vec<&str> {
+        self.0.iter().filter(|(have, _)| have == name).map(|(_, value)| value.as_str()).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).pop()
+    }
+
+    /// A misspelt filter must not widen a replay, so other names are refused.
+    pub fn allow(&self, names: &[&[&str]]) -> Result<()> {
+        let known = names.concat();
+        match self.0.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) => Err(Error::Usage(unknown_name("parameter", name, known))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<u64>> {
+        let parse = |text: &str| text.parse().ok().filter(|number| i64::try_from(*number).is_ok());
+        let wrong = || Error::Usage(format!("{name} must be a whole number"));
+        self.get(name).map(|text| parse(text).ok_or_else(wrong)).transpose()
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        match self.get(name) {
+            None | Some("false" | "0") => Ok(false),
+            Some("" | "true" | "1") => Ok(true),
+            Some(_) => Err(Error::Usage(format!("{name} must be true or false"))),
+        }
+    }
+
+    pub fn period(&self) -> Result<Period> {
+        self.get("period").map_or(Ok(Period::default()), |text| parse_word("period", text)).map_err(Error::Usage)
+    }
+
+    /// Only the parameters that are filters.
+    pub fn terms(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(|it| Filter::NAMES.contains(&it.0))
+    }
+
+    pub fn filter(&self, admin: &Admin) -> Result<Filter> {
+        Filter::read(self.terms(), &local(admin.inbox.store.now()), "").map_err(Error::Usage)
+    }
+
+    /// A replay or a discard. `also` names a parameter that the caller reads.
+    pub fn change(&self, verb: Verb, admin: &Admin, also: &str) -> Result<Change> {
+        self.allow(&[&Filter::NAMES, &["event", "through", also]])?;
+        let events = self.all("event").into_iter().map(str::to_owned).collect();
+        let mut change = Change::new(verb, events, self.filter(admin)?, false);
+        change.through = self.number("through")?;
+        Ok(change)
+    }
+}
+
+pub fn encode(terms: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(terms).finish()
+}
