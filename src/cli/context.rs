@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::output::Output;
+use super::service::CONFIG as SYSTEM;
 use super::usage;
 use crate::admin::control::Client;
 use crate::config::{Config, ConfigError};
 use crate::model::{Clock, local, parse_time};
 
 const HERE: &str = "hookbox.toml";
-pub const SYSTEM: &str = "/etc/hookbox/hookbox.toml";
 
 pub struct Context {
     named_config: Option<PathBuf>,

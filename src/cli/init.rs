@@ -1,22 +1,19 @@
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
 use serde_json::json;
 
-use super::context::SYSTEM;
 use super::output::{STRONG, paint};
-use super::{Context, providers, usage};
-use crate::config::{Config, Url};
+use super::{Context, providers, service, usage};
+use crate::config::{Config, Url, tls};
 use crate::model::new_token;
 use crate::provider::{Overrides, Preset, Provider};
 
 const DEFAULT_FORWARD: &str = "http://127.0.0.1:3000/webhooks/{source}";
-/// What the package installs. It is the one configuration that `init` may replace.
-const PLACEHOLDER: &str = include_str!("../../packaging/hookbox.toml");
 
 #[derive(Default, clap::Args)]
 pub struct Args {
@@ -26,6 +23,13 @@ pub struct Args {
     /// Where your application takes webhooks [default: http://127.0.0.1:3000/webhooks/{source}]
     #[arg(long, value_name = "URL")]
     forward: Option<String>,
+    /// Serve HTTPS on port 443 under this name, with a certificate from Let's Encrypt, whose terms you accept
+    #[arg(long, value_name = "NAME", value_parser = parse_domain)]
+    domain: Option<String>,
+}
+
+fn parse_domain(text: &str) -> Result<String, String> {
+    tls::domain(text).ok_or_else(|| format!("write it like hooks.example.com, {}", tls::DOMAIN_ADVICE))
 }
 
 /// A new configuration, and what its user has to do next.
@@ -39,13 +43,19 @@ pub struct Starter {
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let path = context.find_config().filter(|path| is_placeholder(path)).unwrap_or_else(|| context.new_config_path());
+    let path =
+        context.find_config().filter(|path| service::is_placeholder(path)).unwrap_or_else(|| context.new_config_path());
     let starter = Starter::write(args, &path)?;
+    let mut written = starter.config.path().display().to_string();
+    if starter.config.tls.is_some() && service::reads(&path) {
+        service::move_socket_to_443().map_err(|error| cannot_write(Path::new(service::SOCKET_DROP_IN), error))?;
+        written += &format!(" and {}", service::SOCKET_DROP_IN);
+    }
     let steps = starter.steps()?;
     let numbered =
         steps.iter().zip(1..).map(|(step, number)| format!("\n{} {step}", paint(STRONG, format!("{number}."))));
     let path = starter.config.path().display().to_string();
-    let text = format!("Wrote {path}. Next:\n{}", numbered.collect::<String>());
+    let text = format!("Wrote {written}. Next:\n{}", numbered.collect::<String>());
     Ok(context.out.report(&json!({ "config": path, "source": starter.source, "steps": steps }), text)?)
 }
 
@@ -58,7 +68,7 @@ impl Starter {
         forward.parse::<Url>().map_err(|message| usage(format!("--forward: {message}")))?;
         let cannot_write = |error| cannot_write(path, error);
         ensure!(
-            !path.try_exists().map_err(cannot_write)? || is_placeholder(path),
+            !path.try_exists().map_err(cannot_write)? || service::is_placeholder(path),
             "{} already exists; edit it, or name another file with --config",
             path.display()
         );
@@ -77,16 +87,20 @@ impl Starter {
             settings += &format!("verify_token = {{ file = \"{source}.verify.secret\" }}\n");
             keep_or_write(&path.with_file_name(format!("{source}.verify.secret")), &new_token())?;
         }
-        let data_dir =
-            if is_the_services(path) { "data_dir = \"/var/lib/hookbox\"" } else { "# data_dir = \"hookbox-data\"" };
+        let (is_service, is_https) = (service::reads(path), args.domain.is_some());
+        let comment_unless = |is_set| if is_set { "" } else { "# " };
+        let data_dir = if is_service { service::DATA_DIR } else { "hookbox-data" };
         let text = include_str!("starter.toml")
-            .replace("@DATA_DIR@", data_dir)
-            .replace("@PUBLIC_URL@", if provider.needs_public_url() { "" } else { "# " })
+            .replace("@LISTEN@", if is_https { "0.0.0.0:443" } else { "127.0.0.1:8080" })
+            .replace("@DATA_DIR@", &format!("{}data_dir = \"{data_dir}\"", comment_unless(is_service)))
+            .replace("@PUBLIC_URL@", comment_unless(is_https || provider.needs_public_url()))
+            .replace("@TLS@", comment_unless(is_https))
+            .replace("@DOMAIN@", args.domain.as_deref().unwrap_or("hooks.example.com"))
             .replace("@NAME@", source)
             .replace("@PROVIDER@", &name)
             .replace("@SECRETS@", &settings)
             .replace("@URL@", &toml::Value::from(forward.as_str()).to_string());
-        fs::write(path, text).and_then(|()| open_to_the_service(path)).map_err(cannot_write)?;
+        fs::write(path, text).and_then(|()| service::share(path)).map_err(cannot_write)?;
         let forward = forward.replace("{source}", source);
         Ok(Self { config: Config::load(path)?, source: source.to_owned(), forward, secret_file, secret })
     }
@@ -96,16 +110,26 @@ impl Starter {
         let (_, endpoint) = self.config.endpoint(&self.source).ok()?;
         let token = self.secret.as_ref().filter(|_| endpoint.provider_name == "token")?;
         let headers = format!("-H 'Authorization: Bearer {token}' -H 'Content-Type: application/json'");
-        Some(format!("curl http://{listen}{} {headers} -d '{{\"hello\":\"world\"}}'", endpoint.path))
+        let url = self.https_url().unwrap_or_else(|| format!("http://{listen}{}", endpoint.path));
+        Some(format!("curl {url} {headers} -d '{{\"hello\":\"world\"}}'"))
+    }
+
+    /// The source's URL, if hookbox serves HTTPS itself.
+    fn https_url(&self) -> Option<String> {
+        self.config.tls.as_ref().and(self.config.endpoint(&self.source).ok()?.1.public_url())
     }
 
     fn steps(&self) -> anyhow::Result<Vec<String>> {
         let (_, endpoint) = self.config.endpoint(&self.source).map_err(usage)?;
         let (provider, file, source) = (&endpoint.provider, self.secret_file.display(), &self.source);
         let (about, watch) = (provider.about(), "Watch it with `hookbox tail`.".to_owned());
-        let start = match is_the_services(self.config.path()) {
-            true => "Put it to use with `sudo systemctl reload-or-restart hookbox`",
-            false => "Start it with `hookbox serve`",
+        let https_url = self.https_url();
+        let start = match (service::reads(self.config.path()), &https_url) {
+            (true, Some(_)) => {
+                "Put it to use with `sudo systemctl daemon-reload && sudo systemctl restart hookbox.socket`"
+            }
+            (true, None) => "Put it to use with `sudo systemctl reload-or-restart hookbox`",
+            (false, _) => "Start it with `hookbox serve`",
         };
         if let Some(curl) = self.curl(self.config.listen) {
             return Ok(vec![format!("{start}."), format!("Store an event:\n\n   {curl}\n"), watch]);
@@ -114,13 +138,13 @@ impl Starter {
             Some(_) => format!("A new secret is in {file}, for you to give the provider. {}.", about.secret_hint),
             None => format!("Put the secret in {file}. {}.", about.secret_hint),
         };
+        let url = https_url.clone().unwrap_or_else(|| format!("https://YOUR-HOST{}", endpoint.path));
         let steps = [
             provider.needs_secret().then_some(secret),
-            provider
-                .needs_public_url()
+            (provider.needs_public_url() && https_url.is_none())
                 .then(|| "Set public_url in the configuration: this provider signs the URL.".into()),
             Some(format!("{start}, and try it with `hookbox send {source}`.")),
-            Some(format!("Register https://YOUR-HOST{} with the provider. {}.", endpoint.path, about.register_hint)),
+            Some(format!("Register {url} with the provider. {}.", about.register_hint)),
             provider.needs_verify_token().then(|| format!("Its verify token is in {source}.verify.secret.")),
             Some(watch),
         ];
@@ -137,30 +161,8 @@ fn keep_or_write(path: &Path, secret: &str) -> anyhow::Result<String> {
         }
         Err(error) => Err(error),
     }
-    .and_then(|secret| open_to_the_service(path).map(|()| secret))
+    .and_then(|secret| service::share(path).map(|()| secret))
     .map_err(|error| cannot_write(path, error))
-}
-
-fn is_placeholder(path: &Path) -> bool {
-    fs::read_to_string(path).is_ok_and(|text| text == PLACEHOLDER)
-}
-
-/// Whether the file lies in the folder that the systemd service reads.
-fn is_the_services(path: &Path) -> bool {
-    std::path::absolute(path).is_ok_and(|path| path.parent() == Path::new(SYSTEM).parent())
-}
-
-/// Root writes these files and the service reads them, through the group that their folder hands down.
-fn open_to_the_service(path: &Path) -> io::Result<()> {
-    let hands_down_group = || {
-        fs::metadata(std::path::absolute(path)?.with_file_name(""))
-            .map(|folder| folder.permissions().mode() & libc::S_ISGID != 0)
-    };
-    if is_the_services(path) && hands_down_group()? {
-        fs::set_permissions(path, Permissions::from_mode(0o640))
-    } else {
-        Ok(())
-    }
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {

@@ -20,6 +20,7 @@ mod restore;
 mod saved_request;
 mod send;
 mod serve;
+mod service;
 mod show;
 mod state;
 mod status;

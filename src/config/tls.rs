@@ -1,5 +1,6 @@
 //! `[tls]`: where the listener's certificate comes from. Also the cryptography that every TLS connection uses.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use super::values::OneOrMany;
 use super::{Config, ConfigError};
 use crate::model::{elapsed, rough};
 
+pub const DOMAIN_ADVICE: &str = "with no scheme, port, wildcard or IP address, and with xn-- for letters outside ASCII";
 const LONGEST_NOTICE: Duration = Duration::from_hours(14 * 24);
 
 #[derive(Clone, PartialEq)]
@@ -73,29 +75,30 @@ impl TlsFile {
 
 impl AcmeFile {
     fn build(self, text: &Text) -> Result<Acme, ConfigError> {
-        let error = |setting, message: &str| Err(text.error(&["tls", "acme", setting], message));
-        let mut domains: Vec<_> =
-            self.domains.0.iter().map(|name| name.trim().trim_end_matches('.').to_lowercase()).collect();
-        domains.sort();
-        domains.dedup();
-        let is_domain = |name: &String| matches!(name.as_str().try_into(), Ok(ServerName::DnsName(_)));
-        if domains.is_empty() || !domains.iter().all(is_domain) {
-            let advice = "with no scheme, port, wildcard or IP address, and with xn-- for letters outside ASCII";
-            return error("domains", &format!("write domains like [\"hooks.example.com\"], {advice}"));
-        }
+        let error = |setting, message: &str| text.error(&["tls", "acme", setting], message);
+        let domains: Option<BTreeSet<_>> = self.domains.0.iter().map(|name| domain(name)).collect();
+        let domains = domains.filter(|domains| !domains.is_empty());
+        let domains = domains
+            .ok_or_else(|| error("domains", &format!("write domains like [\"hooks.example.com\"], {DOMAIN_ADVICE}")))?;
         if self.email.as_ref().is_some_and(|email| !email.contains('@')) {
-            return error("email", "write email like \"ops@example.com\", or leave it out");
+            return Err(error("email", "write email like \"ops@example.com\", or leave it out"));
         }
         if self.directory.as_ref().is_some_and(|url| !url.site.https) {
-            return error("directory", "an ACME directory's URL starts with https://");
+            return Err(error("directory", "an ACME directory's URL starts with https://"));
         }
         Ok(Acme {
-            domains,
+            domains: domains.into_iter().collect(),
             email: self.email.map(|email| email.trim().to_owned()),
             directory: self.directory.map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY.to_owned(), |url| url.text),
             ca: self.ca.map(|ca| text.resolve(&ca)),
         })
     }
+}
+
+/// The name in its usual form, if ACME can certify it.
+pub fn domain(text: &str) -> Option<String> {
+    let name = text.trim().trim_end_matches('.').to_lowercase();
+    matches!(name.as_str().try_into(), Ok(ServerName::DnsName(_))).then_some(name)
 }
 
 impl Config {

@@ -9,9 +9,8 @@ use crate::shell::{in_private_network, sh};
 use crate::support::*;
 
 pub const DOMAIN: &str = "hooks.example.test";
-/// In capitals, as someone might type it.
-pub const ACME: &str = "[tls]\nacme = { domains = ['Hooks.Example.test'], email = 'ops@example.test', \
-    directory = 'https://localhost:14000/dir', ca = 'pebble-ca.pem' }\n";
+/// The settings of `acme` that lead to [`Pebble`].
+pub const PEBBLE: &str = "directory = 'https://localhost:14000/dir', ca = 'pebble-ca.pem'";
 
 /// Finds every name at 127.0.0.1.
 pub struct Pebble {
@@ -54,7 +53,8 @@ impl Pebble {
 }
 
 fn prepared(config: &str) -> Hookbox {
-    let hookbox = Hookbox::new(&format!("{ACME}{config}"));
+    let acme = format!("domains = ['{}'], email = 'ops@example.test', {PEBBLE}", DOMAIN.to_uppercase());
+    let hookbox = Hookbox::new(&format!("[tls]\nacme = {{ {acme} }}\n{config}"));
     Pebble::prepare(&hookbox.path(""));
     hookbox
 }

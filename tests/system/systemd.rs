@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::acme::{ACME, DOMAIN, Pebble};
+use crate::acme::{DOMAIN, PEBBLE, Pebble};
 use crate::machine::Machine;
 use crate::shell::{in_private_network, sh};
 use crate::support::*;
@@ -69,12 +69,21 @@ fn it_gets_a_certificate_on_port_443_with_and_without_the_socket_unit() {
         Pebble::prepare(machine.shared.path());
         let pebble = Pebble::start(machine.shared.path(), 443, 86_400);
         machine.ok("cp /mnt/pebble-ca.pem /etc/hookbox");
-        machine.configure(&format!("listen = '0.0.0.0:443'\n{ACME}{SHOP}"));
-        drop_in(&machine, "hookbox.socket", "[Socket]\nListenStream=\nListenStream=443");
-        machine.ok("systemctl restart hookbox.socket");
-        let post = |key| shop_event(key).send_securely(loopback(443), DOMAIN, &pebble.root);
+        machine.run("hookbox init --domain https://example.test").exits(2).mentions(&["no scheme"]);
+        let steps = machine.ok(&format!("hookbox init --provider github --domain {DOMAIN}"));
+        let start = "systemctl daemon-reload && systemctl restart hookbox.socket";
+        assert_mentions(&steps.replace("sudo ", ""), &[start, &format!("https://{DOMAIN}/hooks/github")]);
+        // Before anything reads it, the configuration is pointed at pebble.
+        machine.ok(&format!(
+            "cd /etc/hookbox; echo {} >github.secret
+            sed -i \"s#^acme = {{#& {PEBBLE},#\" hookbox.toml; grep -q localhost:14000 hookbox.toml",
+            sign::SECRET
+        ));
+        machine.ok(start);
+        let post = |key| sign::github(key, "{}").send_securely(loopback(443), DOMAIN, &pebble.root);
         assert_eq!(wait_for("it has a certificate", || post("a").ok()).status, 200);
-        assert!(!machine.ok("hookbox send shop; hookbox status").contains("is in use"));
+        assert!(!machine.run("hookbox status").stdout.contains("is in use"));
+        assert_mentions(&machine.ok("hookbox send github"), &["200 OK"]);
 
         machine.ok("systemctl mask --now hookbox.socket; systemctl restart hookbox");
         machine.run("systemctl is-active hookbox.socket").exits(3);
