@@ -11,6 +11,7 @@ mod browser;
 mod browser_driver;
 mod faults;
 mod https_destination;
+mod litestream;
 mod machine;
 #[cfg(feature = "nats")]
 mod nats;
