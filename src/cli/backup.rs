@@ -8,30 +8,29 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::Context;
-use super::output::{can_ask, confirm, progress};
+use super::consent::{Consent, confirm};
+use super::output::progress;
 use crate::store::{DataDir, backup};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Replaced only with your consent, and only once the new copy is complete
     file: PathBuf,
-    /// Say what would be written, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Replace FILE without asking, once the new copy is complete
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 /// This reads the database itself, because the sandboxed server cannot write outside its own folder.
-pub fn run(Args { file, dry_run, yes }: Args, context: &mut Context) -> anyhow::Result<()> {
+pub fn run(Args { file, consent }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let dry_run = consent.dry_run;
     let dir = DataDir::new(&context.config()?.data_dir)?;
     let name = file.display();
     ensure!(!file.is_dir(), "{name} is a folder; name a file, such as {}", file.join("hookbox-backup.db").display());
     let is_live =
         |path: &Path| path.canonicalize().is_ok_and(|path| file.canonicalize().is_ok_and(|file| file == path));
     ensure!(!is_live(&dir.database()) && !is_live(&dir.wal()), "{name} is the live database; name another file");
-    if file.exists() && !yes && !dry_run {
-        if !can_ask() {
+    if file.exists() && consent.is_missing() {
+        if !consent.must_ask() {
             bail!("{name} exists; name another file, or add --yes to replace it");
         }
         confirm(&format!("Replace {name}?"))?;

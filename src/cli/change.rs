@@ -1,8 +1,9 @@
 //! `replay` and `discard`.
 
 use super::Context;
+use super::consent::{Consent, confirm};
 use super::filters::Filters;
-use super::output::{WARY, can_ask, confirm, paint, progress};
+use super::output::{WARY, paint, progress};
 use crate::admin::ops::{Change, Changed, Server, Verb};
 use crate::model::counted;
 
@@ -11,12 +12,8 @@ pub struct Args {
     /// Seqs, ids or keys
     #[arg(value_name = "EVENT")]
     events: Vec<String>,
-    /// Count, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     filters: Filters,
 }
@@ -31,9 +28,9 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
         Verb::Replay => ["Replay", "Replaying", "Replayed", "Would replay"],
         Verb::Discard => ["Discard", "Discarding", "Discarded", "Would discard"],
     };
-    let mut change = Change::new(verb, args.events, filter, args.dry_run);
+    let mut change = Change::new(verb, args.events, filter, args.consent.dry_run);
     let mut length = None;
-    if can_ask() && !args.yes && !args.dry_run {
+    if args.consent.must_ask() {
         let plan = complete(change.rehearsal(), "Counting", None)?;
         if plan.deliveries > 0 {
             confirm(&format!("{}{asking} {}?", caution(verb, &plan), counts(&plan)))?;
@@ -41,8 +38,8 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
         // What arrived while the question stood was not in its counts.
         (change.through, length) = (Some(plan.through), Some(plan.events));
     }
-    let changed = complete(change, if args.dry_run { "Counting" } else { doing }, length)?;
-    let mut text = match (changed.deliveries, args.dry_run) {
+    let changed = complete(change, if args.consent.dry_run { "Counting" } else { doing }, length)?;
+    let mut text = match (changed.deliveries, args.consent.dry_run) {
         (0, _) => format!("Nothing to {}: 0 deliveries match.", asking.to_lowercase()),
         (_, true) => format!("{}{would} {}.", caution(verb, &changed), counts(&changed)),
         (_, false) => format!("{done} {}.", counts(&changed)),
@@ -53,7 +50,7 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
             "\nThe configuration no longer routes {events}, or never did. Add a route, or discard what is dead."
         );
     }
-    if verb == Verb::Replay && changed.deliveries > 0 && !args.dry_run && client.call(Server)?.is_none() {
+    if verb == Verb::Replay && changed.deliveries > 0 && !args.consent.dry_run && client.call(Server)?.is_none() {
         text += "\nNo server is running; they go out when one starts.";
     }
     Ok(context.out.report(&changed, text)?)

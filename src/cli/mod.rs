@@ -4,6 +4,7 @@ mod backup;
 mod change;
 mod check;
 mod completions;
+mod consent;
 mod context;
 mod filters;
 mod init;

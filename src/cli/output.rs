@@ -2,12 +2,11 @@
 
 use std::cell::LazyCell;
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write, stderr, stdin, stdout};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write, stderr, stdout};
 use std::time::Duration;
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
-use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -91,18 +90,6 @@ impl Write for Output {
 /// A table's first line.
 pub fn heading(cells: &[&str]) -> String {
     cells.iter().map(|cell| paint(FAINT, cell)).collect::<Vec<_>>().join("\t")
-}
-
-/// Whether a person is there to answer.
-pub fn can_ask() -> bool {
-    stdin().is_terminal()
-}
-
-pub fn confirm(question: &str) -> anyhow::Result<()> {
-    write!(anstream::stderr(), "{question} [y/N] ")?;
-    let answer = stdin().lines().next().transpose()?.unwrap_or_default();
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "cancelled; nothing was changed");
-    Ok(())
 }
 
 /// A bar on standard error if that is a terminal, or a spinner if the `length` is not known. It clears when dropped.

@@ -2,7 +2,8 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::Context;
-use super::output::{can_ask, confirm, progress};
+use super::consent::{Consent, confirm};
+use super::output::progress;
 use crate::admin::ops::Prune;
 use crate::chores::Pass;
 use crate::model::counted;
@@ -13,12 +14,8 @@ pub struct Args {
     /// Also prune what arrived before this, whatever its retention. Pending and dead events always stay
     #[arg(long, value_name = "TIME")]
     before: Option<String>,
-    /// Count, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
@@ -34,7 +31,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
         Ok(prune.pass)
     };
     let mut length = None;
-    if before.is_some() && can_ask() && !args.yes && !args.dry_run {
+    if before.is_some() && args.consent.must_ask() {
         let plan = complete(true, None)?;
         if plan.events + plan.states > 0 {
             confirm(&format!(
@@ -48,7 +45,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let dir = DataDir::new(&client.config.data_dir)?;
     let size = || dir.sizes().0 + dir.sizes().1;
     let size_before = size();
-    let Pass { events, keys, states, dry_run, .. } = complete(args.dry_run, length)?;
+    let Pass { events, keys, states, dry_run, .. } = complete(args.consent.dry_run, length)?;
     let freed = size_before.saturating_sub(size());
     let counts =
         format!("{}, {} and {}", counted(events, "event"), counted(states, "state"), counted(keys, "expired key"));

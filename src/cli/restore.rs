@@ -5,7 +5,7 @@ use anyhow::Context as _;
 use serde_json::json;
 
 use super::Context;
-use super::output::{can_ask, confirm};
+use super::consent::{Consent, confirm};
 use crate::delivery::settle_restored;
 use crate::model::counted;
 use crate::store::DataDir;
@@ -15,15 +15,12 @@ use crate::store::backup::Staged;
 #[derive(clap::Args)]
 pub struct Args {
     file: PathBuf,
-    /// Check the backup, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask first
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
-pub fn run(Args { file, dry_run, yes }: Args, context: &mut Context) -> anyhow::Result<()> {
+pub fn run(Args { file, consent }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let dry_run = consent.dry_run;
     let config = Arc::new(context.config()?);
     let dir = DataDir::new(&config.data_dir)?;
     let lock =
@@ -34,7 +31,7 @@ pub fn run(Args { file, dry_run, yes }: Args, context: &mut Context) -> anyhow::
     let mut text = format!("{name} is sound. Restoring it would make {} unknown.", counted(unknown, "pending write"));
     let mut kept = None;
     if !dry_run {
-        if can_ask() && !yes {
+        if consent.must_ask() {
             confirm(&format!("Put {name} in the place of {}?", dir.database().display()))?;
         }
         let entry = Entry { id: None, via: "cli", action: "restore", detail: name.clone() };
