@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -64,7 +65,8 @@ impl TryFrom<String> for EventId {
 /// Bytes that nobody can guess.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the kernel provides random bytes");
+    // ring makes the system call. In a static binary the getrandom crate opens /dev/urandom, which can fail.
+    SystemRandom::new().fill(&mut bytes).expect("the kernel provides random bytes");
     bytes
 }
 

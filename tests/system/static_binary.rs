@@ -18,6 +18,8 @@ fn it_delivers_to_named_hosts_from_a_root_that_has_no_libraries() {
         hookbox.write("etc/nsswitch.conf", "hosts: myhostname [UNAVAIL=return] files\n");
         // Another process does the copy, so that no child of this one can hold the file open for writing.
         Process::spawn(Command::new("cp").arg(BINARY).arg(hookbox.path("hookbox"))).finish().exits(0);
+        // Random bytes, with no /dev.
+        Process::spawn(Command::new("chroot").arg(hookbox.path("")).args(["/hookbox", "token"])).finish().exits(0);
         hookbox.serve_as(Command::new("chroot").arg(hookbox.path("")).args(["/hookbox", "serve"]));
         hookbox.event("a");
         app.wait_for(2);
