@@ -115,7 +115,7 @@ impl Slots {
             }
         }
 
-        let next_retry = next_retry.map(|due_at| now + elapsed(tx.now, due_at)).filter(|due_at| *due_at > now);
+        let next_retry = next_retry.map(|due_at| now + elapsed(tx.now, due_at));
         let slots = self.clone();
         tx.after_commit(move || {
             let mut state = slots.state();

@@ -197,3 +197,16 @@ fn a_port_that_accepts_and_hangs_up_is_still_an_outage() {
     eventually("status names the cause", || hookbox.run("status").stdout.contains("closes each connection"));
     assert!(!hookbox.list("--status pending").is_empty(), "the backlog waits");
 }
+
+#[test]
+fn a_retry_that_hangs_does_not_delay_the_next() {
+    let app = App::answering(|request| match (request.key(), request.header("Hookbox-Attempt")) {
+        ("slow", "1") => Answer::Full(Response::new(500, "").with("Retry-After", 1)),
+        ("slow", _) => Answer::Hang,
+        (_, "1") => Answer::Full(Response::new(500, "").with("Retry-After", 2)),
+        _ => Answer::Status(200),
+    });
+    let hookbox = Hookbox::start(&shop_to(&app, "retry = { first = '20ms' }"));
+    hookbox.events(["slow", "quick"]);
+    eventually("the later retry is made", || fate(&hookbox.show("quick")) == "delivered after 2");
+}

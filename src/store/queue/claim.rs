@@ -98,9 +98,9 @@ fn set_phase(tx: &Tx, seq: u64, destination: &str, phase: &str) -> Result<()> {
         .map(drop)
 }
 
-/// When the destination's next retry is due.
-pub fn next_retry(db: &Connection, destination: &str) -> Result<Option<Timestamp>> {
+/// When the destination's next retry comes due, leaving out those that already are.
+pub fn next_retry(tx: &Tx, destination: &str) -> Result<Option<Timestamp>> {
     let sql = "SELECT due_at FROM deliveries INDEXED BY deliveries_queue
-               WHERE destination = ? AND phase = 'retry' ORDER BY due_at LIMIT 1";
-    first(db, sql, [destination], |row| time(row, 0))
+               WHERE destination = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at LIMIT 1";
+    first(tx, sql, (destination, Millis(tx.now)), |row| time(row, 0))
 }
