@@ -8,8 +8,8 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let token = new_token();
     let digest = hex::encode(Sha256::digest(&token));
     let text = format!(
-        "Give the sender this token. It is not stored, and cannot be shown again:\n\n  {token}\n\n\
-         Put its digest under the source in the configuration:\n\n  token_sha256 = \"{digest}\""
+        "Give the caller this token. It is not stored, and cannot be shown again:\n\n  {token}\n\n\
+         Put its digest in the configuration, under a source or, for the API, under [admin]:\n\n  token_sha256 = \"{digest}\""
     );
     Ok(context.out.report(&json!({ "token": token, "sha256": digest }), text)?)
 }

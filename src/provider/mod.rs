@@ -25,6 +25,7 @@ use items::Reader;
 use preset::Sample;
 pub use preset::{About, Preset, Split, Tolerance};
 pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict, inflate};
+pub use redact::mask_for_any_preset;
 
 /// What a source changes in its preset.
 #[derive(Clone, Debug, Default)]

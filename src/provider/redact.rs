@@ -1,18 +1,28 @@
 //! Keeping a provider's credentials out of the store, the output and other people's servers.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_ENCODING, PROXY_AUTHORIZATION};
 use memchr::memmem;
 
 use super::edit::splice;
-use super::{Provider, inflate};
+use super::{Overrides, Preset, Provider, inflate, names};
 use crate::model::Request;
 use crate::template::form;
 use crate::template::json::{self, Document, Value};
 
 const MASK: &str = "***";
+
+/// For a body whose source has left the configuration, so that nobody knows its provider.
+pub fn mask_for_any_preset(body: Bytes) -> Bytes {
+    static WITH_CREDENTIALS: LazyLock<Vec<Provider>> = LazyLock::new(|| {
+        let all = names().filter_map(|name| Provider::new(Preset::builtin(name)?, Overrides::default()).ok());
+        all.filter(|provider| !provider.body_credentials.is_empty()).collect()
+    });
+    WITH_CREDENTIALS.iter().fold(body, |body, provider| provider.mask(&body))
+}
 
 impl Provider {
     /// Before storing: removes tokens and passwords from the headers and the query. Signatures stay.

@@ -3,6 +3,7 @@
 //! A page must cost about the same with five million events as with fifty. So the filter picks the narrowest index
 //! that it can, as a few runs that are each in seq order, and takes at most a page from each.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
@@ -17,6 +18,8 @@ use crate::model::{Filter, Status};
 
 /// With more runs than this, reading a page from each costs more than scanning a wider index.
 const MOST_RUNS: usize = 200;
+/// Counting this far takes a few milliseconds.
+const MOST_COUNTED: i64 = 20_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
@@ -78,7 +81,6 @@ fn narrow_by_time(db: &Connection, filter: &Filter, within: RangeInclusive<u64>)
 
 fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     let by_status = !filter.statuses.is_empty() || !filter.reasons.is_empty();
-    let by_event = !filter.sources.is_empty() || !filter.types.is_empty();
     let by_delivery = by_status || !filter.destinations.is_empty();
     let mut choices = Vec::new();
     if by_delivery {
@@ -91,13 +93,27 @@ fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
         let from = "events e INDEXED BY events_by_source WHERE e.source = ?";
         choices.push(filter.sources.iter().map(|source| event_run(from, [source.as_str()])).collect());
     }
-    // Dead and pending deliveries are few, as a rule. Delivered ones are most of the table.
-    let is_common = !by_status || filter.statuses.contains(&Status::Delivered);
-    if by_delivery && by_event && is_common && !choices[0].is_empty() {
+    // Among choices too large to count, the first wins. Delivered events are most of the table, so they go last.
+    if by_delivery && (!by_status || filter.statuses.contains(&Status::Delivered)) {
         choices.rotate_left(1);
     }
-    let narrowest = choices.into_iter().find(|runs| runs.len() <= MOST_RUNS);
-    Ok(narrowest.unwrap_or_else(|| vec![event_run("events e NOT INDEXED WHERE true", [])]))
+    choices.retain(|runs| runs.len() <= MOST_RUNS);
+    let mut sized = Vec::new();
+    let is_contested = choices.len() > 1;
+    for runs in choices {
+        sized.push((if is_contested { size(db, &runs)? } else { 0 }, runs));
+    }
+    let narrowest = sized.into_iter().min_by_key(|(size, _)| *size);
+    Ok(narrowest.map_or_else(|| vec![event_run("events e NOT INDEXED WHERE true", [])], |(_, runs)| runs))
+}
+
+/// How many candidates `runs` hold, up to [`MOST_COUNTED`].
+fn size(db: &Connection, runs: &[Run]) -> Result<i64> {
+    runs.iter().try_fold(0, |so_far, Run { from, values, .. }| {
+        let limit = Value::Integer(MOST_COUNTED - so_far);
+        let mut count = db.prepare_cached(&format!("SELECT count(*) FROM (SELECT 1 FROM {from} LIMIT ?)"))?;
+        Ok(so_far + count.query_row(params_from_iter(values.iter().chain([&limit])), |row| row.get::<_, i64>(0))?)
+    })
 }
 
 fn event_run<const N: usize>(from: &'static str, values: [&str; N]) -> Run {
@@ -116,7 +132,7 @@ fn delivery_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     let groups = counts.iter().map(|count| [&*count.destination, count.status.into(), reason_text(count.reason)]);
     let from = "deliveries run INDEXED BY deliveries_by_status CROSS JOIN events e USING (seq)
                 WHERE run.destination = ? AND run.status = ? AND run.reason = ?";
-    let groups: std::collections::BTreeSet<_> = groups.collect();
+    let groups: BTreeSet<_> = groups.collect();
     let mut runs: Vec<_> = groups.into_iter().map(|group| Run { seq: "run.seq", ..event_run(from, group) }).collect();
     for status in filter.statuses.iter().filter(|status| matches!(status, Status::Unrouted | Status::Duplicate)) {
         let from = "events e INDEXED BY events_by_status WHERE e.status = ? AND e.source = ?";

@@ -182,7 +182,7 @@ fn secrets_appear_in_no_report_log_or_metric() {
     let app = App::away();
     let settings = "wait_when_down = false\nheaders = { Authorization = 'Bearer hush-header' }";
     let config = "[admin]\nlisten = '127.0.0.1:0'\n[sources.graph]\nprovider = 'msgraph'\nsecret = 'hush-state'";
-    let hookbox = Hookbox::start(
+    let mut hookbox = Hookbox::start(
         &(config.to_owned() + &destination("app", "graph", &app.url("/hush-path?k=hush-query"), settings)),
     );
     let notification = |state| json!({ "value": [{ "id": "1", "subscriptionId": "s", "changeType": "created", "clientState": state }] });
@@ -199,6 +199,10 @@ fn secrets_appear_in_no_report_log_or_metric() {
     let metrics = Request::get("/metrics").send_to(hookbox.admin_addr()).unwrap().text();
     assert!(!metrics.contains("hush-") && !hookbox.log().contains("hush-"));
     hookbox.ok(&format!("show {seq} --body")).mentions(&["hush-state"]);
+
+    hookbox.stop();
+    hookbox.configure(SHOP);
+    assert!(!hookbox.ok(&format!("show {seq}")).stdout.contains("hush-"), "even once its source is gone");
 }
 
 #[test]

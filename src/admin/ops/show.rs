@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::admin::{Admin, Error, Operation, Result};
 use crate::inbox::Opened;
 use crate::model::{Attempt, Event, Filter};
+use crate::provider::mask_for_any_preset;
 use crate::store::events::{self, Record, Relatives};
 use crate::store::requests;
 
@@ -106,9 +107,10 @@ impl Admin {
 
     /// An inflated body without the credentials that its provider puts there.
     pub(in crate::admin) fn masked(&self, source: &str, body: Bytes) -> Bytes {
-        match self.inbox.config().sources.get(source).and_then(|source| source.endpoint.as_ref()) {
-            Some(endpoint) => endpoint.provider.mask(&body),
-            None => body,
+        match self.inbox.config().sources.get(source).map(|source| &source.endpoint) {
+            Some(Some(endpoint)) => endpoint.provider.mask(&body),
+            Some(None) => body,
+            None => mask_for_any_preset(body),
         }
     }
 }
