@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use super::Bench;
 use super::features::compare_delivered;
 use crate::events;
-use crate::hookbox::{CONCURRENCY, github};
+use crate::hookbox::github;
 use crate::measure::{Figures, Meter, rate};
 use crate::process::Process;
 use crate::sender::send;
@@ -31,8 +31,7 @@ pub async fn run(bench: &mut Bench) -> Result<()> {
         "{}[destinations.bus]
          sources = ['bench']
          nats = 'nats://{address}'
-         subject = 'hooks.{{source}}'
-         concurrency = {CONCURRENCY}",
+         subject = 'hooks.{{source}}'",
         github()
     );
     let hookbox = bench.start(&tables).await?;
