@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -11,7 +12,7 @@ use super::Admin;
 use crate::chores::{DestinationStatus, Snapshot, problems};
 use crate::model::{Reason, elapsed};
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -95,6 +96,6 @@ pub fn render(admin: &Admin) -> anyhow::Result<String> {
     metrics.gauge("disk_free_bytes", "Free space on the database's disk", snapshot.disk.free_bytes);
 
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &metrics.0)?;
+    prometheus_text::encode(&mut text, &metrics.0)?;
     Ok(text)
 }
