@@ -42,7 +42,7 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
     let mut text = match (changed.deliveries, args.consent.dry_run) {
         (0, _) => format!("Nothing to {}: 0 deliveries match.", asking.to_lowercase()),
         (_, true) => format!("{}{would} {}.", caution(verb, &changed), counts(&changed)),
-        (_, false) => format!("{done} {}.", counts(&changed)),
+        (_, false) => format!("{}{done} {}.", ambiguities(&changed), counts(&changed)),
     };
     if changed.unroutable > 0 {
         let events = counted(changed.unroutable, "event");
@@ -67,8 +67,13 @@ fn counts(changed: &Changed) -> String {
 }
 
 fn caution(verb: Verb, changed: &Changed) -> String {
-    match (verb, changed.unknown) {
-        (Verb::Discard, _) | (_, 0) => String::new(),
-        (_, unknown) => paint(WARY, format!("{unknown} of these died unknown, and may have taken effect already.\n")),
-    }
+    let unknown = (verb == Verb::Replay && changed.unknown > 0)
+        .then(|| format!("{} of these died unknown, and may have taken effect already.\n", changed.unknown));
+    paint(WARY, unknown.unwrap_or_default() + &ambiguities(changed))
+}
+
+fn ambiguities(changed: &Changed) -> String {
+    let line =
+        |name| format!("{name} is taken for a seq. Another event has the key {name}; name that one by its id.\n");
+    changed.also_keys.iter().map(line).collect()
 }

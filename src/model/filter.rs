@@ -23,6 +23,9 @@ pub struct Filter {
     pub reasons: Vec<Reason>,
     /// Text in the key, the type or the body.
     pub grep: Option<String>,
+    /// Take an event if any of its deliveries has one of `statuses`, rather than only its worst.
+    #[serde(skip)]
+    pub by_any_delivery: bool,
 }
 
 /// Reads one of an enum's words, such as a status.
@@ -57,6 +60,7 @@ impl Filter {
             "until" => self.until = Some(parse_time(value, now)?),
             "source" => self.sources.extend(list.map(str::to_owned)),
             "destination" => self.destinations.extend(list.map(str::to_owned)),
+            "type" if value.is_empty() => return Err("give a type, or a pattern such as invoice.*".to_owned()),
             "type" => self.types.push(value.to_owned()),
             "status" => self.statuses.extend(list.map(|it| parse_word(name, it)).collect::<Result<Vec<Status>, _>>()?),
             "reason" => self.reasons.extend(list.map(|it| parse_word(name, it)).collect::<Result<Vec<Reason>, _>>()?),

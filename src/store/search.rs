@@ -190,8 +190,10 @@ fn conditions(filter: &Filter) -> (String, Vec<Value>) {
     let with_destinations =
         |more: Vec<&str>| [texts(&filter.destinations), more.into_iter().map(text).collect()].concat();
     if !filter.statuses.is_empty() {
-        let worst =
-            format!("SELECT d.status {deliveries} ORDER BY instr('dead pending delivered discarded', d.status)");
+        // The statuses are a closed set of words, so they can be written into the SQL.
+        let asked = filter.statuses.iter().filter(|_| filter.by_any_delivery).map(|status| format!("{status} "));
+        let ranking = asked.collect::<String>() + "dead pending delivered discarded";
+        let worst = format!("SELECT d.status {deliveries} ORDER BY instr('{ranking}', d.status)");
         let condition = format!("ifnull(e.status, ({worst})) IN ({})", holes(filter.statuses.len()));
         require(condition, with_destinations(filter.statuses.iter().map(Into::into).collect()));
     }

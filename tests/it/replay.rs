@@ -129,3 +129,22 @@ fn a_live_event_overtakes_a_replays_backlog() {
     let place = app.keys().iter().position(|key| key == "live").unwrap() - 100;
     assert!(place <= 3, "{place} replayed events went first");
 }
+
+#[test]
+fn a_pending_delivery_is_found_although_its_event_is_dead_elsewhere() {
+    let (rejecting, away) = (App::scripted([Answer::Status(400)]), App::away());
+    let hookbox = Hookbox::start(&(shop_to(&rejecting, "") + &destination("later", "shop", &away.url("/"), "")));
+    hookbox.event("a");
+    eventually("it is dead at one", || !hookbox.list("--dead").is_empty());
+    assert_eq!(hookbox.ok("discard --status pending --json").object()["by_status"], json!({ "pending": 1 }));
+    assert_eq!(hookbox.ok("replay --status discarded --json").object()["by_status"], json!({ "discarded": 1 }));
+}
+
+#[test]
+fn a_number_that_is_both_a_seq_and_a_key_is_pointed_out() {
+    let app = App::start();
+    let hookbox = Hookbox::start(&shop_to(&app, ""));
+    hookbox.event(2);
+    hookbox.event(1);
+    hookbox.ok("replay 1 --dry-run").mentions(&["taken for a seq", "key 1"]);
+}

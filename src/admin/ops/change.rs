@@ -43,6 +43,8 @@ pub struct Changed {
     pub unknown: u64,
     /// Events that match, and that no destination takes today.
     pub unroutable: u64,
+    /// Numbers that were taken for seqs, and are also the keys of other events.
+    pub also_keys: Vec<String>,
     pub dry_run: bool,
     /// The last seq that was looked at.
     pub through: u64,
@@ -78,7 +80,9 @@ impl Change {
     }
 
     fn select(&self, admin: &Admin, through: u64) -> Result<Page> {
-        let mut filter = self.filter.clone();
+        // A delivery that succeeded is sent again only for an event that `list` shows under the same filter.
+        let by_any_delivery = !self.filter.statuses.contains(&Status::Delivered);
+        let mut filter = Filter { by_any_delivery, ..self.filter.clone() };
         // A replay can fill a destination that has never had the events.
         if self.verb == Verb::Replay && !self.is_by_delivery() {
             filter.destinations.clear();
@@ -167,6 +171,9 @@ impl Operation for Change {
         let (plan, unroutable) = self.plan(admin, events)?;
 
         let mut changed = Changed { unroutable, dry_run: self.dry_run, through, ..Changed::default() };
+        for name in &self.events {
+            changed.also_keys.extend(admin.is_also_a_key(name, &self.filter)?.then(|| name.clone()));
+        }
         let mut log_id = self.log_id;
         if self.dry_run || plan.iter().all(|(_, destinations)| destinations.is_empty()) {
             plan.iter().for_each(|(event, destinations)| changed.count(event, destinations));
@@ -203,6 +210,7 @@ impl Changed {
         self.events += page.events;
         self.deliveries += page.deliveries;
         self.unknown += page.unknown;
+        self.also_keys.extend(page.also_keys);
         self.unroutable += page.unroutable;
         page.by_status.into_iter().for_each(|(status, count)| *self.by_status.entry(status).or_default() += count);
         (self.dry_run, self.through) = (page.dry_run, page.through);

@@ -34,6 +34,13 @@ impl Admin {
     pub(super) fn find_event(&self, name: &str, filter: &Filter) -> Result<u64> {
         self.inbox.store.read(|db| find_event(db, name, filter))?
     }
+
+    /// Whether `name` is one event's seq and another's key, as an order number can be.
+    pub(super) fn is_also_a_key(&self, name: &str, filter: &Filter) -> Result<bool> {
+        let Ok(number) = name.parse::<u64>() else { return Ok(false) };
+        let by_key = self.inbox.store.read(|db| find_by_id_or_key(db, name, filter))?;
+        Ok(by_key.is_ok_and(|seq| seq != number) && self.find_event(name, filter)? == number)
+    }
 }
 
 pub(super) fn check<'a>(what: &str, names: &[String], known: impl Iterator<Item = &'a str>) -> Result<()> {
@@ -47,10 +54,14 @@ pub(super) fn check<'a>(what: &str, names: &[String], known: impl Iterator<Item 
 fn find_event(db: &Connection, name: &str, filter: &Filter) -> store::Result<Result<u64>> {
     if let Ok(seq) = name.trim_start_matches('#').parse::<u64>()
         && i64::try_from(seq).is_ok()
-        && events::summary(db, seq)?.is_some()
+        && events::summary(db, seq)?.is_some_and(|event| filter.takes_source(&event.source))
     {
         return Ok(Ok(seq));
     }
+    find_by_id_or_key(db, name, filter)
+}
+
+fn find_by_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Result<Result<u64>> {
     let senders = events::senders(db)?;
     let by_key = senders.iter().filter(|(source, _)| filter.takes_source(source));
     let ids = name
