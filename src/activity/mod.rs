@@ -48,6 +48,8 @@ pub struct Health {
     pub down: Option<Down>,
     /// Dead letters since the server started, those of alerts aside.
     pub deaths: u64,
+    /// Volatile values that it did not take since the server started, and the last cause.
+    pub dropped_states: (u64, String),
     /// When the destination's loop last went round; `None` once it has ended.
     pub beat: Option<Instant>,
 }
@@ -151,6 +153,14 @@ impl Activity {
         }
         drop(board);
         self.feed.add(|| Note::Attempt { seq, attempt, next });
+    }
+
+    /// A volatile value was sent and not taken. It is not sent again.
+    pub fn state_dropped(&self, source: &Name, destination: &Name, cause: &str) {
+        tracing::warn!("a state of {source} was not taken by {destination}: {cause}");
+        let mut board = self.board();
+        let (count, last_cause) = &mut board.health(destination).dropped_states;
+        (*count, *last_cause) = (*count + 1, cause.to_owned());
     }
 
     /// Records, or with `None` clears, something wrong with the server itself.

@@ -64,7 +64,7 @@ pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
 pub fn notes(snapshot: &Snapshot) -> Vec<Problem> {
     let reload = snapshot.troubles.get(RELOAD_TOPIC);
     let mut found = Vec::from_iter(reload.map(|text| problem(RELOAD_TOPIC, None, text.clone())));
-    for DestinationStatus { name, paused, holder, .. } in &snapshot.destinations {
+    for DestinationStatus { name, paused, holder, dropped_states: (dropped, cause), .. } in &snapshot.destinations {
         let paused = paused.then(|| format!("{name} is paused. Run `hookbox resume {name}` to go on."));
         let held = holder.as_ref().map(|holder| {
             let (seq, waiting) = (holder.seq, counted(holder.waiting, "event"));
@@ -74,7 +74,14 @@ pub fn notes(snapshot: &Snapshot) -> Vec<Problem> {
                  See why with `hookbox show {seq}`, or skip it with `hookbox discard {seq} --destination {name}`."
             )
         });
-        found.extend(about(name, [("destination.paused", paused), ("entity.held", held)]));
+        let dropped = (*dropped > 0).then(|| {
+            let values = counted(*dropped, "volatile value");
+            format!(
+                "{name} did not take {values}; the last: {}. `hookbox state` has the current ones.",
+                printable(cause)
+            )
+        });
+        found.extend(about(name, [("destination.paused", paused), ("entity.held", held), ("state.dropped", dropped)]));
     }
     for SourceStatus { name, variants, tally, .. } in &snapshot.sources {
         let reused = (*variants > 0).then(|| {

@@ -63,6 +63,8 @@ pub struct DestinationStatus {
     /// When the oldest waiting delivery becomes a problem.
     pub behind_at: Option<Timestamp>,
     pub holder: Option<Holder>,
+    /// Volatile values that it did not take, and the last cause.
+    pub dropped_states: (u64, String),
     /// Pending deliveries that are not alerts. Trouble with alerts alone raises no alert.
     #[serde(skip)]
     pub(super) pending_events: u64,
@@ -141,7 +143,7 @@ fn destinations(
     let counts = totals::deliveries(db)?;
     let unsettled = counts.iter().filter(|count| count.status <= Status::Pending).map(|count| &count.destination);
     let status = |name: &Name| {
-        let Health { down, deaths, .. } = health.get(name).cloned().unwrap_or_default();
+        let Health { down, deaths, dropped_states, .. } = health.get(name).cloned().unwrap_or_default();
         let mut status = DestinationStatus {
             name: name.clone(),
             configured: config.destinations.contains_key(name),
@@ -150,6 +152,7 @@ fn destinations(
             down_since: down.as_ref().map(|down| down.since),
             down_cause: down.map(|down| down.cause),
             deaths,
+            dropped_states,
             ..DestinationStatus::default()
         };
         counts.iter().filter(|count| count.destination == *name).for_each(|count| status.add(count, config));

@@ -300,11 +300,6 @@ impl Destination {
         if let Kind::Sqlite(sqlite) = &self.kind { sqlite.emit.as_ref() } else { None }
     }
 
-    /// Whether the URL is kept out of the configuration file, as a secret is.
-    pub fn hides_url(&self) -> bool {
-        matches!(&self.kind, Kind::Http(http) if !matches!(http.url, Secret::Inline(_)))
-    }
-
     pub fn is_http(&self) -> bool {
         matches!(self.kind, Kind::Http(_))
     }

@@ -41,6 +41,8 @@ pub struct HttpTarget {
     /// Set if the destination has a secret of its own.
     pub signer: Option<StandardSigner>,
     pub sign_url: Option<Template>,
+    /// The URL is kept out of the file, or is another machine's.
+    pub path_may_be_secret: bool,
 }
 
 pub enum HeaderText {
@@ -117,14 +119,17 @@ impl Http {
             .secret
             .read(text)
             .and_then(|secrets| (!secrets.is_empty()).then(|| StandardSigner::new(&secrets)).transpose());
-        Ok(HttpTarget {
+        let mut target = HttpTarget {
             url,
             unix_socket: self.unix_socket.clone(),
             method: self.method.clone(),
             headers: headers.collect::<Result<_, _>>().map_err(|message| ("headers", message))?,
             signer: signer.map_err(|message| ("secret", message))?,
             sign_url: self.sign_url.clone(),
-        })
+            path_may_be_secret: false,
+        };
+        target.path_may_be_secret = !matches!(self.url, Secret::Inline(_)) || !target.is_on_this_machine();
+        Ok(target)
     }
 }
 

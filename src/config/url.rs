@@ -80,7 +80,11 @@ impl FromStr for PublicUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(Self { site: split(text)?.0, text: text.trim().split(['?', '#']).next().unwrap_or_default().to_owned() })
+        let (site, userinfo, _) = split(text)?;
+        if userinfo.is_some() || text.trim().contains(char::is_whitespace) {
+            return Err("write the URL with no user, password or spaces".into());
+        }
+        Ok(Self { site, text: text.trim().split(['?', '#']).next().unwrap_or_default().to_owned() })
     }
 }
 

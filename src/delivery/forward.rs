@@ -92,6 +92,9 @@ fn set_headers(request: &mut Request, parcel: &Parcel, target: &HttpTarget) -> R
     let public = parcel.endpoint.and_then(|endpoint| endpoint.public_site());
     // A destination on this machine sees what it would behind nginx. Any other needs its own name to route by.
     let site = public.filter(|_| target.is_on_this_machine()).unwrap_or(&target.url.site);
+    // A handler rebuilds a signed URL from these headers, so they must name the one that is signed.
+    let signs_url = parcel.endpoint.is_some_and(|endpoint| endpoint.provider.needs_public_url());
+    let public = if signs_url && target.sign_url.is_none() && target.signer.is_none() { Some(site) } else { public };
     let headers = [
         (HOST, site.authority.as_str()),
         (const { HeaderName::from_static("idempotency-key") }, &parcel.event.id.to_string()),

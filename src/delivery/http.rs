@@ -28,7 +28,7 @@ const LONGEST_BODY: usize = 256 * 1024;
 
 static TLS: LazyLock<TlsConnector> = LazyLock::new(|| tls::client_trusting(None).into());
 
-type Outgoing = http::Request<Full<Bytes>>;
+pub type Outgoing = http::Request<Full<Bytes>>;
 
 pub struct Connection {
     sender: SendRequest<Full<Bytes>>,
@@ -153,6 +153,16 @@ async fn drain(mut body: Incoming, start: &mut Vec<u8>) -> bool {
         }
     }
     true
+}
+
+/// Redirects and error pages repeat the path that was asked for, and some URLs keep their secret there.
+pub fn without_path(mut outcome: Outcome, secret: Option<String>) -> Outcome {
+    if let (Outcome::Answered { body, location, .. }, Some(path)) = (&mut outcome, secret.filter(|path| path != "/")) {
+        for text in location.iter_mut().chain([body]) {
+            *text = text.replace(path.trim_end_matches('/'), "/…");
+        }
+    }
+    outcome
 }
 
 fn answered(head: &Parts, body: &[u8], now: Timestamp) -> Outcome {

@@ -8,6 +8,7 @@ mod attempt;
 mod forward;
 mod gate;
 mod http;
+mod keep_alive;
 mod lane;
 mod loader;
 #[cfg(feature = "nats")]

@@ -6,9 +6,10 @@ use std::time::Instant;
 use super::Shared;
 use super::slots::Slots;
 use super::transport::Link;
-use crate::inbox::Opened;
+use crate::inbox::{Inbox, Opened};
+use crate::model::Outcome;
+use crate::store::queue;
 use crate::store::states::{self, StoredState};
-use crate::store::{Store, queue};
 
 /// Whatever holds states back (a pause, an outage, the rate) ends with a claim, and a claim signals again.
 pub async fn forward(slots: Arc<Slots>, shared: Arc<Shared>) {
@@ -16,7 +17,7 @@ pub async fn forward(slots: Arc<Slots>, shared: Arc<Shared>) {
         slots.states_waiting.notified().await;
         let link = slots.state().link.clone();
         if link.destination.is_http() && may_send(&slots, &link) {
-            send_all(&slots, &link, &shared.inbox.store).await;
+            send_all(&slots, &link, &shared.inbox).await;
         }
     }
 }
@@ -27,7 +28,8 @@ fn may_send(slots: &Slots, link: &Arc<Link>) -> bool {
     is_current && state.gate.down_cause().is_none() && state.gate.room(Instant::now(), 0, false) > 0
 }
 
-async fn send_all(slots: &Slots, link: &Arc<Link>, store: &Store) {
+async fn send_all(slots: &Slots, link: &Arc<Link>, inbox: &Inbox) {
+    let store = &inbox.store;
     let mut ready = link.connect().await;
     // Connected first, so that a value waits out an outage.
     while ready.failure().is_none() {
@@ -38,7 +40,17 @@ async fn send_all(slots: &Slots, link: &Arc<Link>, store: &Store) {
         });
         let Ok(Some(StoredState { record, received })) = next.await else { return };
         slots.state().gate.count_against_rate(Instant::now());
-        link.send(&mut ready, &link.parcel(&record, &Opened::new(received), store.now())).await;
+        let failure = match link.send(&mut ready, &link.parcel(&record, &Opened::new(received), store.now())).await {
+            Outcome::Answered { status, .. } if !status.is_success() => status.to_string(),
+            Outcome::Rejected(cause) | Outcome::NoAnswer(cause) => cause,
+            Outcome::NotSent(cause) => {
+                let name = slots.name.clone();
+                drop(store.write(move |tx| states::mark_unsent(tx, &name, record.seq)));
+                return slots.state().gate.connect_failed(Instant::now(), cause);
+            }
+            _ => continue,
+        };
+        inbox.activity.state_dropped(&record.source, &slots.name, &failure);
     }
     slots.state().gate.connect_failed(Instant::now(), ready.failure().unwrap_or_default().to_owned());
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::gate::Limits;
+use super::keep_alive::KeepAlive;
 #[cfg(feature = "nats")]
 use super::nats;
 use super::{Parcel, forward, http, sqlite};
@@ -30,6 +31,7 @@ pub struct Link {
     pub destination: Arc<Destination>,
     pub settings: Arc<Settings>,
     transport: Transport,
+    keep_alive: Arc<KeepAlive>,
 }
 
 enum Transport {
@@ -52,6 +54,7 @@ enum Connection {
     Nats(Arc<nats::Session>),
     /// The transport keeps one of its own, which all attempts share.
     Shared,
+    Closed,
     Failed(String),
 }
 
@@ -80,6 +83,7 @@ impl Ready {
             #[cfg(feature = "nats")]
             Connection::Nats(session) => session.is_open(),
             Connection::Shared | Connection::Failed(_) => true,
+            Connection::Closed => false,
         }
     }
 
@@ -92,7 +96,7 @@ impl Ready {
 impl Link {
     pub fn new(destination: Arc<Destination>, settings: Arc<Settings>) -> Self {
         let transport = Transport::new(&destination, &settings.targets[&destination.name]);
-        Self { destination, settings, transport }
+        Self { destination, settings, transport, keep_alive: Arc::default() }
     }
 
     pub fn limits(&self) -> Limits {
@@ -141,20 +145,37 @@ impl Link {
     }
 
     async fn send_http(&self, ready: &mut Ready, parcel: &Parcel<'_>, target: &HttpTarget) -> Outcome {
-        let mut request = match forward::request(parcel, target).and_then(http::prepare) {
+        let request = match forward::request(parcel, target).and_then(http::prepare) {
             Ok(request) => request,
             Err(cause) => return Outcome::Rejected(cause),
         };
+        let secret_path = target.path_may_be_secret.then(|| request.uri().path().to_owned());
+        let outcome = self.exchange(ready, request, parcel.now).await;
+        if ready.is_used && matches!(outcome, Outcome::NoAnswer(_)) {
+            self.keep_alive.doubt();
+        }
+        if !self.keep_alive.is_proven()
+            && ready.failure().is_none()
+            && let Connection::Http(connection) = std::mem::replace(&mut ready.connection, Connection::Closed)
+        {
+            self.keep_alive.watch(connection, 2 * IDLE);
+        }
+        http::without_path(outcome, secret_path)
+    }
+
+    /// Connects again, once, if the request was not written.
+    async fn exchange(&self, ready: &mut Ready, mut request: http::Outgoing, now: Timestamp) -> Outcome {
         let is_fresh = ready.stale_at(true).is_none_or(|stale_at| Instant::now() < stale_at);
-        for reconnect in [false, true].into_iter().skip(usize::from(!is_fresh)) {
+        let is_usable = is_fresh && (!ready.is_used || self.keep_alive.is_proven());
+        for reconnect in [false, true].into_iter().skip(usize::from(!is_usable)) {
             if reconnect {
                 // Closed first: a server with one thread takes no second connection until then.
-                ready.connection = Connection::Shared;
+                ready.connection = Connection::Closed;
                 let (was_used, new) = (ready.is_used, self.connect().await);
                 *ready = if was_used { new } else { new.if_it_stays_open().await };
             }
             if let Connection::Http(connection) = &mut ready.connection {
-                match connection.send(request, self.destination.timeout, parcel.now).await {
+                match connection.send(request, self.destination.timeout, now).await {
                     Ok(outcome) => return outcome,
                     Err(unsent) => request = *unsent,
                 }

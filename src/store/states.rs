@@ -57,11 +57,13 @@ pub fn put(tx: &mut Tx, source: &str, caller: &str, state: &NewState) -> Result<
         tx.run(sql, (Millis(tx.now), source, caller, &state.slot.name, &request.body[..]))?;
         return Ok(None);
     };
-    for destination in &state.destinations {
-        tx.run("INSERT OR IGNORE INTO unsent_states (destination, state) VALUES (?, ?)", (destination, id))?;
-        tx.wake(destination);
-    }
+    state.destinations.iter().try_for_each(|destination| mark_unsent(tx, destination, id))?;
     Ok(Some(id))
+}
+
+pub fn mark_unsent(tx: &mut Tx, destination: &Name, id: u64) -> Result<()> {
+    tx.wake(destination);
+    tx.run("INSERT OR IGNORE INTO unsent_states (destination, state) VALUES (?, ?)", (destination, id)).map(drop)
 }
 
 /// Up to `limit` states whose row comes after `after`.

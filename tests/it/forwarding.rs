@@ -156,6 +156,31 @@ fn an_application_that_closes_after_every_answer_causes_no_unknown() {
 }
 
 #[test]
+fn an_application_that_closes_just_after_its_answer_without_saying_so_causes_no_unknown() {
+    let app = App::scripted([Answer::Raw("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")]);
+    app.linger(Duration::from_millis(10));
+    let hookbox = Hookbox::start(&shop_to(&app, "concurrency = 1"));
+    hookbox.ok("pause app");
+    hookbox.events(0..30);
+    hookbox.ok("resume app");
+    assert_eq!(hookbox.settled().iter().map(fate).collect::<Vec<_>>(), ["delivered after 1"; 30]);
+}
+
+#[test]
+fn an_answer_cannot_give_away_a_url_that_is_kept_secret() {
+    let moved = Response::new(301, "Moved to /hush/").with("Location", "https://app.example.com/hush/");
+    let app = App::scripted([Answer::Full(moved)]);
+    let mut hookbox = Hookbox::new(&format!("{SHOP}[destinations.app]\nsources = ['shop']\nurl = {{ file = 'url' }}"));
+    hookbox.write("url", app.url("/hush"));
+    hookbox.serve();
+    hookbox.event("a");
+    hookbox.settled();
+    let said =
+        [hookbox.ok("show a").mentions(&["app.example.com"]).stdout, hookbox.run("status").stdout, hookbox.log()];
+    assert!(!said.concat().contains("hush"), "{said:?}");
+}
+
+#[test]
 fn a_late_delivery_is_signed_with_the_time_that_it_is_sent() {
     let app = App::start();
     let hookbox =

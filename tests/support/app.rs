@@ -55,6 +55,7 @@ struct Shared {
     received: Mutex<Vec<Received>>,
     is_forgetful: AtomicBool,
     idle_limit: Mutex<Option<Duration>>,
+    linger: Mutex<Duration>,
     released: Mutex<bool>,
     on_release: Condvar,
     /// A second handle on the listener and on each open connection, by which `go_away` shuts them down.
@@ -138,6 +139,11 @@ impl App {
 
     pub fn close_idle_after(&self, limit: Duration) {
         *self.shared.idle_limit.lock() = Some(limit);
+    }
+
+    /// Waits this long between an [`Answer::Raw`] and closing the connection.
+    pub fn linger(&self, time: Duration) {
+        *self.shared.linger.lock() = time;
     }
 
     /// Stops listening and closes every connection.
@@ -238,7 +244,11 @@ impl Shared {
                     Response::new(200, "")
                 }
                 Answer::Reset => return reset_on_close(&stream),
-                Answer::Raw(bytes) => return drop((&stream).write_all(bytes.as_bytes())),
+                Answer::Raw(bytes) => {
+                    let _ = (&stream).write_all(bytes.as_bytes());
+                    let linger = *self.linger.lock();
+                    return thread::sleep(linger);
+                }
             };
             if (&stream).write_all(&response.to_bytes()).is_err() {
                 return;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::config::{Config, Destination, HeaderText, HttpTarget, Target};
+use crate::config::{Config, HeaderText, HttpTarget, Target};
 use crate::delivery::{Parcel, forwarded_request};
 use crate::model::{Event, Request};
 use crate::store::events;
@@ -36,10 +36,10 @@ impl Operation for Curl {
         let summary = store.read(|db| events::summary(db, event.seq))?;
         let mut words = vec!["curl -g".to_owned()];
         let (mut request, site) = match summary.and_then(|event| first_http(&config, &event)) {
-            Some((destination, target)) => {
+            Some(target) => {
                 let socket = target.unix_socket.as_ref().map(|path| path.as_os_str().as_bytes());
                 words.extend(socket.map(|path| format!("--unix-socket {}", quote(path))));
-                (without_own_headers(&parcel, &target)?, shown_site(destination, &target))
+                (without_own_headers(&parcel, &target)?, shown_site(&target))
             }
             None => {
                 let scheme = if config.tls.is_some() { "https" } else { "http" };
@@ -63,10 +63,10 @@ impl Operation for Curl {
     }
 }
 
-fn first_http<'a>(config: &'a Config, event: &Event) -> Option<(&'a Destination, Arc<HttpTarget>)> {
+fn first_http(config: &Config, event: &Event) -> Option<Arc<HttpTarget>> {
     event.deliveries.iter().find_map(|delivery| {
         let destination = config.destinations.get(&delivery.destination)?;
-        if let Ok(Target::Http(target)) = config.target(destination) { Some((&**destination, target)) } else { None }
+        if let Ok(Target::Http(target)) = config.target(destination) { Some(target) } else { None }
     })
 }
 
@@ -79,11 +79,10 @@ fn without_own_headers(parcel: &Parcel, target: &HttpTarget) -> Result<Request> 
 }
 
 /// `None` for a URL that may hold a secret: one kept out of the file, on another machine, or with a query.
-fn shown_site(destination: &Destination, target: &HttpTarget) -> Option<String> {
+fn shown_site(target: &HttpTarget) -> Option<String> {
     let has_query = target.url.path_and_query.to_string().contains('?');
     let site = &target.url.site;
-    (target.is_on_this_machine() && !has_query && !destination.hides_url())
-        .then(|| format!("{}://{}", site.scheme(), site.authority))
+    (!has_query && !target.path_may_be_secret).then(|| format!("{}://{}", site.scheme(), site.authority))
 }
 
 fn arguments(request: &Request, site: Option<String>) -> Vec<String> {
