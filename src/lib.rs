@@ -8,7 +8,8 @@
 //! - [`ingest`], [`delivery`], [`chores`]: the listener; the worker pool; retention and alerts.
 //! - [`inbox`]: the one way in: route, commit, wake, announce.
 //! - [`config`], [`store`], [`activity`]: the file as values; all SQL on the inbox; the live feed and counters.
-//! - [`provider`], [`route`]: verifying, splitting and signing; which destinations want an event. Both pure.
+//! - [`provider`], [`route`], [`net`]: verifying, splitting and signing; who wants an event; outgoing connections.
+//! - [`setting`]: durations, sizes, URLs and secrets, as people write them.
 //! - [`template`]: text with parts in braces, and the JSON reader behind them. Pure.
 //! - [`model`]: the words, as types.
 
@@ -21,8 +22,10 @@ pub mod delivery;
 pub mod inbox;
 pub mod ingest;
 pub mod model;
+pub mod net;
 pub mod provider;
 pub mod route;
 pub mod server;
+pub mod setting;
 pub mod store;
 pub mod template;

@@ -12,8 +12,9 @@ use super::{Context, Reported};
 use crate::admin::control::Client;
 use crate::admin::ops::Status;
 use crate::config::tls::Tls;
-use crate::config::{Config, ConfigError, Settings};
+use crate::config::{Config, Settings};
 use crate::delivery;
+use crate::setting::ConfigError;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

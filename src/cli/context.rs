@@ -9,8 +9,9 @@ use super::output::Output;
 use super::service::CONFIG as SYSTEM;
 use super::usage;
 use crate::admin::control::Client;
-use crate::config::{Config, ConfigError};
+use crate::config::Config;
 use crate::model::{Clock, local, parse_time};
+use crate::setting::ConfigError;
 
 const HERE: &str = "hookbox.toml";
 

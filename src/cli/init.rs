@@ -9,9 +9,10 @@ use serde_json::json;
 
 use super::output::{STRONG, paint};
 use super::{Context, providers, service, usage};
-use crate::config::{Config, Url, tls};
+use crate::config::{Config, tls};
 use crate::model::new_token;
 use crate::provider::{Overrides, Preset, Provider};
+use crate::setting::Url;
 
 const DEFAULT_FORWARD: &str = "http://127.0.0.1:3000/webhooks/{source}";
 

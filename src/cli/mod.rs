@@ -38,8 +38,8 @@ use clap::{Parser, Subcommand};
 use self::context::Context;
 use self::output::{BAD, paint};
 use crate::admin::{self, ops::Verb};
-use crate::config::ConfigError;
 use crate::model::Clock;
+use crate::setting::ConfigError;
 
 /// A webhook inbox: verifies, stores, dedupes and forwards to your app.
 #[derive(Parser)]

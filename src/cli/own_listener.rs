@@ -14,9 +14,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::admin::Running;
-use crate::config::tls;
 use crate::delivery;
 use crate::model::{Outcome, Request};
+use crate::net::tls;
 
 pub fn address(server: &Running) -> SocketAddr {
     let mut address = server.listen;

@@ -9,12 +9,12 @@ use http::Method;
 use serde::Deserialize;
 
 use super::script::Statement;
-use super::secret::Secret;
-use super::url::PublicUrl;
-use super::values::{Glob, OneOrMany, Rate, Verb};
 use super::{ConfigError, Period, Text, check_name};
 use crate::model::Name;
 use crate::route::Rule;
+use crate::setting::PublicUrl;
+use crate::setting::Secret;
+use crate::setting::{Glob, OneOrMany, Rate, Verb};
 use crate::template::Template;
 
 const MOST_CONCURRENCY: usize = 1024;

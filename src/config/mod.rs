@@ -7,13 +7,9 @@ mod destination;
 #[cfg(feature = "nats")]
 mod nats;
 mod script;
-mod secret;
 mod settings;
 mod source;
-mod text;
 pub mod tls;
-mod url;
-mod values;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -31,14 +27,13 @@ pub use self::script::Statement;
 pub use self::settings::{HeaderText, HttpTarget, Settings, Target};
 use self::source::{Digests, SourceFile};
 pub use self::source::{Endpoint, Source};
-pub use self::text::ConfigError;
-use self::text::Text;
 use self::tls::{Tls, TlsFile};
-pub use self::url::{Site, Url};
-pub use self::values::Networks;
-use self::values::{Address, Period, Retention, Size};
 use crate::model::{ALERT_SOURCE, Name, unknown_name};
 use crate::provider::Preset;
+use crate::setting::ConfigError;
+use crate::setting::Networks;
+use crate::setting::Text;
+use crate::setting::{Address, Period, Retention, Size};
 
 /// SQLite takes no larger value, and a body must fit in memory.
 const LARGEST_BODY: u64 = 512 << 20;
@@ -74,7 +69,7 @@ struct File {
     max_body: Size,
     min_free: Size,
     checkpoint: bool,
-    public_url: Option<url::PublicUrl>,
+    public_url: Option<crate::setting::PublicUrl>,
     trusted_proxies: Networks,
     tls: Option<TlsFile>,
     admin: Option<AdminFile>,

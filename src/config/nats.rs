@@ -8,9 +8,9 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::destination::Fault;
-use super::secret::Secret;
-use super::text::{Text, read_text};
-use super::values::OneOrMany;
+use crate::setting::OneOrMany;
+use crate::setting::Secret;
+use crate::setting::{Text, read_text};
 use crate::template::Template;
 
 pub struct Nats {

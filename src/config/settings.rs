@@ -9,12 +9,13 @@ use http::{HeaderName, HeaderValue, Method};
 use secrecy::ExposeSecret;
 
 use super::destination::{Http, Sqlite};
-use super::secret::Secret;
-use super::text::read_text;
 use super::tls::Tls;
-use super::{Config, ConfigError, Destination, Kind, SqliteTarget, Text, Url, script};
+use super::{Config, ConfigError, Destination, Kind, SqliteTarget, Text, script};
 use crate::model::Name;
 use crate::provider::{Credentials, StandardSigner};
+use crate::setting::Secret;
+use crate::setting::Url;
+use crate::setting::read_text;
 use crate::template::Template;
 
 /// All that a server runs on. A reload replaces it whole.

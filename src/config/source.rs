@@ -8,13 +8,14 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::secret::Secret;
-use super::url::PublicUrl;
-use super::values::OneOrMany;
-use super::{ConfigError, Destination, File, Networks, Period, Retention, Site, Text, check_name};
+use super::{ConfigError, Destination, File, Networks, Period, Retention, Text, check_name};
 use crate::model::{ALERT_SOURCE, Name, Request, unknown_name};
 use crate::provider::{self, Credentials, Overrides, Preset, Provider, Secrets, Split, Tolerance};
 use crate::route::Routes;
+use crate::setting::OneOrMany;
+use crate::setting::PublicUrl;
+use crate::setting::Secret;
+use crate::setting::Site;
 use crate::template::Template;
 
 pub struct Source {

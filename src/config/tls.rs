@@ -1,24 +1,24 @@
-//! `[tls]`: where the listener's certificate comes from. Also the cryptography that every TLS connection uses.
+//! `[tls]`: where the listener's certificate comes from.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustls::crypto::CryptoProvider;
+use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_acme::acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY;
 use serde::Deserialize;
 
-use super::text::{Text, read_text};
-use super::url::PublicUrl;
-use super::values::OneOrMany;
 use super::{Config, ConfigError};
 use crate::model::{elapsed, rough};
+use crate::net::tls::{client_trusting, crypto, read_certificates, read_pem};
+use crate::setting::OneOrMany;
+use crate::setting::PublicUrl;
+use crate::setting::Text;
 
 pub const DOMAIN_ADVICE: &str = "with no scheme, port, wildcard or IP address, and with xn-- for letters outside ASCII";
 const LONGEST_NOTICE: Duration = Duration::from_hours(14 * 24);
@@ -125,18 +125,6 @@ impl Config {
     }
 }
 
-fn read_pem(path: &Path) -> Result<String, String> {
-    let advice = "it must be a PEM file, readable by the user that runs hookbox";
-    read_text(path).map_err(|error| format!("cannot read {}: {error}; {advice}", path.display()))
-}
-
-/// At least one.
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes()).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    chain.ok_or_else(|| format!("{} must hold whole certificates in PEM form", path.display()))
-}
-
 /// The time in which a certificate may be used.
 #[derive(Clone, Copy)]
 pub struct Validity {
@@ -168,20 +156,4 @@ impl Validity {
             (left < LONGEST_NOTICE.min(self.length() / 6)).then(|| format!("expires in {}", rough(left)))
         }
     }
-}
-
-pub fn crypto() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "ring has no post-quantum exchange, but builds statically with only a C compiler")]
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-pub fn client() -> ConfigBuilder<ClientConfig, WantsVerifier> {
-    ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions().expect("ring has them")
-}
-
-/// `None` trusts the system's authorities.
-pub fn client_trusting(authorities: Option<Vec<CertificateDer<'static>>>) -> Arc<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs));
-    client().with_root_certificates(roots).with_no_client_auth().into()
 }

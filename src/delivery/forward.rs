@@ -19,6 +19,7 @@ pub fn request(parcel: &Parcel, target: &HttpTarget) -> Result<Request, String> 
     let mut request = parcel.request();
     let narrowed = !parcel.event.place.is_whole();
     if let Some(endpoint) = parcel.endpoint.filter(|_| target.signer.is_some()) {
+        request = parcel.opened.narrowed(&parcel.event.place);
         endpoint.provider.strip_signatures(&mut request);
     }
     remove_hop_headers(&mut request, narrowed);

@@ -19,8 +19,10 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{HttpTarget, Site, tls};
+use crate::config::HttpTarget;
 use crate::model::{Attempt, Outcome, Request, clipped, elapsed, rough};
+use crate::net::tls;
+use crate::setting::Site;
 
 /// The status settles an attempt. The body is only for the record, and to free the connection.
 const BODY_PATIENCE: Duration = Duration::from_secs(1);

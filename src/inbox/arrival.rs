@@ -77,7 +77,7 @@ impl Routed {
         let plain = Bytes::from(json);
         let request = Request { method: Method::POST, headers, body: plain.clone(), ..Request::default() };
         let items = vec![Item { key, kind, entity, ..Item::default() }];
-        let accepted = Accepted { caller, items, plain, unsplit: None, reply: None };
+        let accepted = Accepted { caller, items, plain, unsplit: None, reply: None, nonce: None };
         let mut routed = Self::new(config, source, Received { request, origin: Origin::default() }, accepted);
         routed.envelope.parent = parent;
         routed

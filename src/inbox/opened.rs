@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::model::{Place, Received, Request};
-use crate::provider::inflate;
 use crate::store::{Connection, Result, requests};
 
 #[derive(Default)]
@@ -18,7 +17,7 @@ pub struct Opened {
 impl Opened {
     pub fn new(received: Received) -> Self {
         // `max_body` bounded it when it arrived.
-        let plain = inflate(&received.request, u32::MAX as usize).unwrap_or_default();
+        let plain = received.request.inflated(u32::MAX as usize).unwrap_or_default();
         Self { received, plain }
     }
 

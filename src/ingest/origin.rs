@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use http::request::Parts;
 
 use super::Peer;
-use crate::config::Networks;
 use crate::model::Origin;
+use crate::setting::Networks;
 
 pub(super) fn of(head: &Parts, peer: &Peer, trusted: &Networks) -> (IpAddr, Origin) {
     // A proxy adds to the end of a list. What comes before is the claim of whoever reached that proxy.

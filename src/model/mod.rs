@@ -1,6 +1,7 @@
 //! hookbox's words, as types: request, item, event, delivery, attempt. Also time and text as people type and read them.
 
 mod attempt;
+mod coding;
 mod count;
 mod event;
 mod filter;
@@ -11,6 +12,7 @@ mod text;
 mod time;
 
 pub use attempt::{Attempt, Next, Outcome};
+pub use coding::InflateError;
 pub use count::{Count, Tally};
 pub use event::{Delivery, Event, Reason, State, Status};
 pub use filter::{Filter, parse_word};

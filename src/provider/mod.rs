@@ -24,7 +24,7 @@ use handshake::Handshake;
 use items::Reader;
 use preset::Sample;
 pub use preset::{About, Preset, Split, Tolerance};
-pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict, inflate};
+pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict};
 pub use redact::mask_for_any_preset;
 
 /// What a source changes in its preset.

@@ -1,16 +1,13 @@
 //! What a provider makes of an arriving request.
 
-use std::io::Read;
-
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 
 use super::preset::SuccessReply;
 use super::{Credentials, Provider};
-use crate::model::{Item, Request};
+use crate::model::{InflateError, Item, Request};
 use crate::template::{Names, Scope};
 
 const MAX_CAUSE_BYTES: usize = 400;
@@ -58,6 +55,8 @@ pub struct Accepted {
     pub unsplit: Option<String>,
     /// Replaces the usual success reply.
     pub reply: Option<Reply>,
+    /// Set where the signature covers a one-time token and not the body. The token is good for one body only.
+    pub nonce: Option<String>,
 }
 
 impl Refusal {
@@ -97,9 +96,11 @@ impl Provider {
         // A stranger gets nothing inflated, unless the proof lies inside the body.
         let early = (!self.auth.reads_body()).then(|| verify(&Scope::of_request(request, &request.body, names)));
         let early = early.transpose()?;
-        let plain = inflate(request, arrival.max_body).ok_or_else(|| {
-            let cause = format!("the gzipped body expands to more than max_body ({} bytes)", arrival.max_body);
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause)
+        let plain = request.inflated(arrival.max_body).map_err(|error| match error {
+            InflateError::TooLarge(_) => {
+                Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}, which is max_body"))
+            }
+            InflateError::OutOfMemory => Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
         })?;
         let mut scope = Scope::of_request(request, &plain, names);
         let proof = early.map_or_else(|| verify(&scope), Ok)?;
@@ -113,23 +114,8 @@ impl Provider {
             items: reading.items,
             unsplit: reading.unsplit,
             reply: reading.reply.map(Reply::from),
+            nonce: None,
             plain,
         }))
-    }
-}
-
-/// The body after inflating: itself if it is not valid gzip, and `None` only past `limit`.
-pub fn inflate(request: &Request, limit: usize) -> Option<Bytes> {
-    let is_gzip = |coding: &HeaderValue| {
-        let coding = coding.as_bytes().trim_ascii();
-        coding.eq_ignore_ascii_case(b"gzip") || coding.eq_ignore_ascii_case(b"x-gzip")
-    };
-    if !request.headers.get(CONTENT_ENCODING).is_some_and(is_gzip) {
-        return Some(request.body.clone());
-    }
-    let mut plain = Vec::new();
-    match MultiGzDecoder::new(&request.body[..]).take((limit as u64).saturating_add(1)).read_to_end(&mut plain) {
-        Ok(length) => (length <= limit).then(|| plain.into()),
-        Err(_) => Some(request.body.clone()),
     }
 }

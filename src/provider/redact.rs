@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING, PROXY_AUTHORIZATION};
+use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use memchr::memmem;
 
 use super::edit::splice;
-use super::{Overrides, Preset, Provider, inflate, names};
+use super::{Overrides, Preset, Provider, names};
 use crate::model::Request;
 use crate::template::form;
 use crate::template::json::{self, Document, Value};
@@ -35,16 +35,15 @@ impl Provider {
     }
 
     /// For a destination with its own secret: removes the provider's signatures and blanks its credentials.
+    /// The request's body has been inflated.
     pub fn strip_signatures(&self, request: &mut Request) {
         self.auth.remove_query_marks(request);
         request.remove_headers(|name| name == AUTHORIZATION || self.auth.is_proof_header(name));
         if self.body_credentials.is_empty() {
             return;
         }
-        // The body was within max_body when it arrived.
-        if let Some(blanked) = inflate(request, usize::MAX).and_then(|plain| self.redact(&plain, "")) {
+        if let Some(blanked) = self.redact(&request.body, "") {
             request.body = blanked;
-            request.remove_headers(|name| name == CONTENT_ENCODING);
         }
     }
 

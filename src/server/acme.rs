@@ -17,9 +17,9 @@ use rustls_acme::{AcmeConfig, AcmeState, CertCache, EventError, EventOk, OrderEr
 use tokio::time::timeout;
 
 use super::tls::Https;
-use crate::config::ConfigError;
 use crate::config::tls::{Acme, Validity};
 use crate::model::{clipped, elapsed, printable, rough};
+use crate::setting::ConfigError;
 
 /// For each domain of an order.
 const ORDER_PATIENCE: Duration = Duration::from_mins(2);

@@ -23,11 +23,12 @@ use self::tls::Https;
 use crate::activity::RELOAD_TOPIC;
 use crate::admin::{Admin, Running, control};
 use crate::chores::Chores;
-use crate::config::{Config, ConfigError, Settings};
+use crate::config::{Config, Settings};
 use crate::delivery::{self, Pool};
 use crate::inbox::Inbox;
 use crate::ingest::Ingest;
 use crate::model::{Clock, counted};
+use crate::setting::ConfigError;
 use crate::store::{Checkpoints, DataDir, Lock};
 
 /// What a stop allows an attempt besides its timeout, for connecting and for writing its outcome.

@@ -18,12 +18,13 @@ use tokio_rustls::server::TlsStream;
 
 use super::acme::Renewer;
 use crate::activity::Refusal;
-use crate::config::ConfigError;
-use crate::config::tls::{KeyFiles, Tls, Validity, crypto};
+use crate::config::tls::{KeyFiles, Tls, Validity};
 use crate::inbox::Inbox;
 use crate::ingest::Peer;
 use crate::ingest::listener::Transport;
 use crate::model::{clipped, printable};
+use crate::net::tls::crypto;
+use crate::setting::ConfigError;
 
 const TOPIC: &str = "tls.certificate";
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Top to bottom. A module may import only from the rows below its own.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["cli"],
     &["server"],
     &["admin"],
     &["ingest", "delivery", "chores"],
     &["inbox"],
     &["config", "store", "activity"],
-    &["provider", "route"],
+    &["provider", "route", "net"],
+    &["setting"],
     &["template"],
     &["model"],
 ];

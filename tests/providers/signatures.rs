@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hookbox::model::Request;
-use hookbox::provider::{Arrival, Overrides, Preset, Signing, StandardSigner, Tolerance, Verdict, inflate};
+use hookbox::provider::{Arrival, Overrides, Preset, Signing, StandardSigner, Tolerance, Verdict};
 use jiff::SignedDuration;
 
 use crate::support::{Source, URL, now, post, secret_for, secrets, text};
@@ -90,7 +90,7 @@ fn gzip_is_verified_as_it_came_and_read_inflated() {
     };
     let request = compressed(gzip(br#"{"id":"evt_1"}"#));
     assert_eq!(source.accept(&request).items[0].key.as_deref(), Some("evt_1"));
-    assert_eq!((inflate(&request, 14).is_some(), inflate(&request, 13)), (true, None));
+    assert!(request.inflated(14).is_ok() && request.inflated(13).is_err());
     assert_eq!(source.accept(&compressed(b"not gzip".into())).plain, "not gzip");
 
     let status = |request: &Request| {

@@ -28,7 +28,8 @@ impl Hookbox {
     /// Configured but not running.
     pub fn new(config: &str) -> Self {
         let hookbox = Self {
-            binary: BINARY.into(),
+            binary: std::env::var_os("HOOKBOX_UNDER_TEST")
+                .map_or(BINARY.into(), |path| std::path::absolute(path).unwrap()),
             expects_panic: false,
             server: None,
             old_log: String::new(),

@@ -19,9 +19,10 @@ mod nats;
 mod nats_access;
 #[cfg(feature = "nats")]
 mod nats_server;
-mod nginx;
 mod package;
 mod prometheus;
+mod proxies;
+mod python_sdks;
 mod sdks;
 mod shell;
 mod static_binary;

@@ -78,9 +78,6 @@ pub fn run(plan: &Plan, mut observe: impl FnMut(&mut Hookbox)) {
     println!("CHAOS_SEED={}", plan.seed);
     let (world, mut dice) = (Arc::<World>::default(), Rng::with_seed(plan.seed));
     let mut hookbox = Hookbox::new("");
-    if let Some(binary) = std::env::var_os("CHAOS_BINARY") {
-        hookbox.binary = std::path::absolute(binary).unwrap();
-    }
     std::fs::create_dir(hookbox.path("disk")).unwrap();
     let disk = (plan.power_cuts > 0).then(|| Disk::new(&hookbox.path("disk"), 512 + plan.events as u64 / 500));
     let app = application::start(world.clone(), dice.fork());

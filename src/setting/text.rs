@@ -20,7 +20,7 @@ const QUOTABLE: &str = "listen data_dir retention dedupe_window max_body min_fre
     method rate idempotent ordered concurrency timeout wait_when_down behind_after retry attempts first max also \
     unix_socket sqlite script emit allow_no_change subject ca cert domains ca";
 
-pub(super) struct Text {
+pub struct Text {
     path: PathBuf,
     text: String,
 }
@@ -83,7 +83,7 @@ impl Text {
 }
 
 /// A text file without the byte order mark that some editors add.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -33,7 +33,7 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 impl Secret {
-    pub(super) fn read(&self, text: &Text) -> Result<SecretString, String> {
+    pub fn read(&self, text: &Text) -> Result<SecretString, String> {
         let (value, place) = match self {
             Self::Inline(secret) => (secret.expose_secret().to_owned(), "the value".to_owned()),
             Self::File(path) => {
@@ -53,7 +53,7 @@ impl Secret {
 }
 
 impl OneOrMany<Secret> {
-    pub(super) fn read(&self, text: &Text) -> Result<Vec<SecretString>, String> {
+    pub fn read(&self, text: &Text) -> Result<Vec<SecretString>, String> {
         self.0.iter().map(|secret| secret.read(text)).collect()
     }
 }

@@ -29,7 +29,7 @@ macro_rules! from_text {
         }
     )+};
 }
-pub(super) use from_text;
+pub(crate) use from_text;
 
 from_text!(Period, Retention, Size, Rate, Address, Network, Verb, Glob);
 

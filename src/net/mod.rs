@@ -1,0 +1,3 @@
+//! Connections that hookbox opens itself.
+
+pub mod tls;

@@ -1,0 +1,11 @@
+//! What a setting can hold, as people write it: durations, sizes, URLs and secrets. Also errors that point at its line.
+
+mod secret;
+mod text;
+mod url;
+mod values;
+
+pub use self::secret::Secret;
+pub use self::text::{ConfigError, Text, read_text};
+pub use self::url::{PublicUrl, Site, Url};
+pub use self::values::{Address, Glob, Networks, OneOrMany, Period, Rate, Retention, Size, Verb};

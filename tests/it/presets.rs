@@ -1,0 +1,1 @@
+//! What presets make of real events, and what the application then gets.

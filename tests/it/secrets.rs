@@ -1,0 +1,1 @@
+//! Secrets as people write and save them.

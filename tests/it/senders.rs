@@ -1,0 +1,1 @@
+//! Senders that bend HTTP, or try a URL before they use it.

@@ -1,0 +1,1 @@
+//! Stock Python libraries behind hookbox.
