@@ -9,6 +9,7 @@ mod backup;
 mod commands;
 mod config;
 mod flow;
+mod format_1;
 mod forwarding;
 mod harness;
 mod keys;
