@@ -1,20 +1,41 @@
 -- hookbox's database, compiled into the binary. Times are Unix milliseconds.
 --
 -- Every index on random values costs about one page write an event, so an arrival touches one: keys.id.
--- The others grow at their end. Bodies sit apart from the rows that change.
+-- The others grow at their end. Bodies sit apart from the rows that change, and the queue apart from the history.
+
+-- One row of facts about the whole database.
+CREATE TABLE inbox (
+    revision      INTEGER NOT NULL, -- rises with each commit that adds an event or changes a delivery's status
+    recount_below INTEGER NOT NULL, -- the revision of the last restore or new configuration, which outdates a count
+    config_digest BLOB,             -- of the configuration that a server last ran on
+    trusted_time  INTEGER           -- the latest time that a running server has vouched for; retention goes by it
+) STRICT;
+
+-- Every source that a server has run with, so that one which has left the configuration keeps its retention.
+CREATE TABLE sources (
+    name         TEXT PRIMARY KEY,
+    retention_ms INTEGER -- null is forever
+) STRICT, WITHOUT ROWID;
 
 -- What arrived, byte for byte, less credentials in headers and the query. Stored only if it held something new.
 CREATE TABLE requests (
-    id      INTEGER PRIMARY KEY, -- the seq of its first event; its other events follow without a gap
+    id      INTEGER PRIMARY KEY, -- the seq of its first event, whose others follow without a gap; negative for states
     method  TEXT NOT NULL,
     path    TEXT NOT NULL,
     subpath TEXT NOT NULL,
     query   TEXT NOT NULL,
-    headers BLOB NOT NULL,       -- "name:value\n" for each, in order
+    headers BLOB NOT NULL,       -- "name:value\n" for each, in order; like body, empty if it is in compressed_requests
     client  TEXT NOT NULL,       -- the sender's address; like scheme and host, empty for hookbox's own events
     scheme  TEXT NOT NULL,
     host    TEXT NOT NULL,
     body    BLOB NOT NULL        -- last, so that the other columns are read without it
+) STRICT;
+
+-- A request's headers, an empty line and its body, as one zstd frame. A short frame is cut into pieces, because
+-- rows of half a page would leave a quarter of each page empty.
+CREATE TABLE compressed_requests (
+    id    INTEGER PRIMARY KEY, -- requests.id * 32 + the piece's number
+    piece BLOB NOT NULL
 ) STRICT;
 
 -- Every item seen within dedupe_window. A row outlives its event.
@@ -24,6 +45,15 @@ CREATE TABLE keys (
     fingerprint INTEGER NOT NULL,     -- of the item's bytes, to tell a repeat from a key used twice
     received_at INTEGER NOT NULL
 ) STRICT;
+
+-- One-time tokens that a provider signs in place of the body. Each is good for the body that it first came with.
+CREATE TABLE nonces (
+    id          BLOB PRIMARY KEY, -- digest of source and token
+    body_digest BLOB NOT NULL,
+    received_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX nonces_by_age ON nonces (received_at);
 
 CREATE TABLE events (
     seq         INTEGER PRIMARY KEY, -- arrival number; see blocks.last_seq
@@ -40,8 +70,10 @@ CREATE TABLE events (
     item_at     INTEGER NOT NULL,    -- where the item starts in that envelope
     status      TEXT CHECK (status = 'unrouted' OR status = 'duplicate'), -- null once it has deliveries
     variant_of  INTEGER,             -- the event whose key this one reuses for different bytes
-    parent      INTEGER,             -- the event whose SQLite script emitted this one
-    note        TEXT                 -- why its body could not be split
+    parent      INTEGER,             -- the event whose script emitted this one
+    note        TEXT,                -- why its body could not be split
+    plain_bytes INTEGER,             -- the size of its request's body once inflated; null if format 1 stored it
+    revision    INTEGER              -- inbox.revision at its arrival; null likewise
 ) STRICT;
 
 CREATE INDEX events_by_source ON events (source);
@@ -59,43 +91,80 @@ CREATE TABLE blocks (
     latest   INTEGER NOT NULL
 ) STRICT;
 
--- One event on its way to one destination. This table is the queue.
-CREATE TABLE deliveries (
+-- The deliveries that are pending. Each moves to `outcomes` when it is delivered, dead or discarded.
+CREATE TABLE queue (
     seq         INTEGER NOT NULL,
     destination TEXT NOT NULL,
-    source      TEXT NOT NULL,    -- copied from the event, like entity, for the indexes and totals
-    entity      TEXT,
-    status      TEXT NOT NULL,    -- pending, delivered, dead or discarded
-    reason      TEXT NOT NULL,    -- rejected, unknown or exhausted if it is dead, else empty
-    phase       TEXT,             -- its place in the queue; null once it has left
-                                  --   live     new, and due
-                                  --   replay   replayed, and due once no live delivery is
-                                  --   retry    due at due_at
-                                  --   sending  marked before it leaves: after a crash, its outcome is unknown
-                                  --   held     behind another delivery of its entity
-                                  --   orphan   its source has left the configuration
+    source      TEXT NOT NULL,
+    entity      TEXT,             -- copied from the event, but only for a destination in ordered_destinations
+    phase       TEXT NOT NULL,    -- live, retry, replay, behind or parked: see store::queue::Phase
     due_at      INTEGER NOT NULL, -- 0 unless the phase is retry
-    queued_at   INTEGER NOT NULL, -- its arrival or last replay
-    attempts    INTEGER NOT NULL, -- since queued_at
+    queued_at   INTEGER NOT NULL, -- its arrival, last replay or restore
+    attempts    INTEGER NOT NULL, -- since its arrival or last replay
+    losses      INTEGER NOT NULL, -- how often since then it was on a connection that ended with no answer
     replay      INTEGER NOT NULL, -- how often it has been replayed
-    PRIMARY KEY (seq, destination),
-    CHECK ((status = 'dead') = (reason <> '')),
-    CHECK ((status = 'pending') = (phase IS NOT NULL) OR phase = 'sending') -- it can be discarded in flight
+    revision    INTEGER NOT NULL, -- inbox.revision when it became pending
+    cause       TEXT,             -- what went wrong when it was last tried
+    PRIMARY KEY (seq, destination)
 ) STRICT, WITHOUT ROWID;
 
-CREATE INDEX deliveries_queue ON deliveries (destination, phase, due_at, seq) WHERE phase IS NOT NULL;
-CREATE INDEX deliveries_by_status ON deliveries (destination, status, reason, seq);
-CREATE INDEX deliveries_by_entity ON deliveries (destination, entity, seq)
-    WHERE entity IS NOT NULL AND status = 'pending';
+CREATE INDEX queue_by_due ON queue (destination, phase, due_at, seq);
+CREATE INDEX queue_retries ON queue (destination, seq) WHERE phase = 'retry';
+CREATE INDEX queue_parked ON queue (destination, source, seq) WHERE phase = 'parked';
+CREATE INDEX queue_by_entity ON queue (destination, entity, seq) WHERE entity IS NOT NULL;
+
+-- The deliveries that are in flight. Each is marked here before it leaves, so after a crash its outcome is unknown.
+CREATE TABLE marks (
+    destination TEXT PRIMARY KEY,
+    seqs        TEXT NOT NULL -- a JSON array, rewritten by each commit that starts or ends an attempt
+) STRICT, WITHOUT ROWID;
+
+-- Deliveries of a huge batch that have yet to be put in the queue. One commit would keep other senders waiting.
+CREATE TABLE fan_outs (
+    id          INTEGER PRIMARY KEY,
+    destination TEXT NOT NULL,
+    first_seq   INTEGER NOT NULL,
+    seqs        TEXT NOT NULL -- a JSON array
+) STRICT;
+
+-- The destinations whose rows in the queue carry their entity. For others that index would be a page write wasted.
+CREATE TABLE ordered_destinations (
+    destination    TEXT PRIMARY KEY,
+    unfilled_after INTEGER -- while rows from before `ordered` was set still lack it: the last seq that was filled in
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE pauses (
+    destination TEXT PRIMARY KEY
+) STRICT, WITHOUT ROWID;
+
+-- The deliveries that have left the queue. A replay moves one back.
+CREATE TABLE outcomes (
+    seq         INTEGER NOT NULL,
+    destination TEXT NOT NULL,
+    status      TEXT NOT NULL,    -- delivered, dead or discarded
+    reason      TEXT NOT NULL,    -- rejected, unknown or exhausted if it is dead, else empty
+    attempts    INTEGER NOT NULL, -- as in the queue, like replay
+    replay      INTEGER NOT NULL,
+    revision    INTEGER NOT NULL, -- inbox.revision when it got this status
+    PRIMARY KEY (seq, destination),
+    CHECK ((status = 'dead') = (reason <> ''))
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX outcomes_by_status ON outcomes (destination, status, reason, seq);
+
+CREATE VIEW deliveries AS
+    SELECT seq, destination, 'pending' AS status, '' AS reason, attempts, replay, revision, due_at FROM queue
+    UNION ALL
+    SELECT seq, destination, status, reason, attempts, replay, revision, 0 FROM outcomes;
 
 -- The count of deliveries in each condition, so that status never scans a backlog.
 CREATE TABLE totals (
+    source      TEXT NOT NULL, -- empty for the sum of all sources; only what is pending is also counted by source
     destination TEXT NOT NULL,
-    source      TEXT NOT NULL,
     status      TEXT NOT NULL,
     reason      TEXT NOT NULL,
     count       INTEGER NOT NULL,
-    PRIMARY KEY (destination, source, status, reason)
+    PRIMARY KEY (source, destination, status, reason)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE attempts (
@@ -107,37 +176,38 @@ CREATE TABLE attempts (
     duration_ms INTEGER NOT NULL,
     status      INTEGER,          -- the HTTP status, if there was one
     error       TEXT,
-    answer      TEXT NOT NULL,    -- the first 1 KiB
+    answer      TEXT NOT NULL,    -- the start of the answer's body; empty if it is in long_answers
+    long_answer INTEGER,          -- long_answers.id
+    emitted     INTEGER,          -- how many of a script's rows became events
     PRIMARY KEY (seq, destination, replay, number)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE pauses (
-    destination TEXT PRIMARY KEY
-) STRICT, WITHOUT ROWID;
+-- Kept apart because a row of `attempts` that is over 1,000 bytes takes a page of its own.
+CREATE TABLE long_answers (
+    id     INTEGER PRIMARY KEY,
+    is_cut INTEGER NOT NULL, -- whether the body went on past the 1 KiB that is kept
+    text   BLOB NOT NULL     -- a zstd frame
+) STRICT;
 
--- The latest value of each volatile slot, with enough of its request to forward it.
+-- The latest value of each volatile slot.
 CREATE TABLE states (
-    id         INTEGER PRIMARY KEY,
-    source     TEXT NOT NULL,
-    caller     TEXT NOT NULL,
-    slot       TEXT NOT NULL,
-    version    INTEGER,          -- the provider's own time for the value, if it gives one
-    type       TEXT NOT NULL,
-    updated_at INTEGER NOT NULL,
-    item_at    INTEGER NOT NULL,
-    method     TEXT NOT NULL,    -- from here on, as in requests
-    path       TEXT NOT NULL,
-    subpath    TEXT NOT NULL,
-    query      TEXT NOT NULL,
-    headers    BLOB NOT NULL,
-    client     TEXT NOT NULL,
-    scheme     TEXT NOT NULL,
-    host       TEXT NOT NULL,
-    body       BLOB NOT NULL,    -- inflated and narrowed
+    id          INTEGER PRIMARY KEY,
+    source      TEXT NOT NULL,
+    caller      TEXT NOT NULL,
+    slot        TEXT NOT NULL,
+    version     INTEGER,          -- the provider's own time for the value, if it gives one
+    type        TEXT NOT NULL,
+    updated_at  INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL, -- of the value, as in keys
+    request     INTEGER NOT NULL, -- from here on, as in events
+    ranges      BLOB NOT NULL,
+    item_at     INTEGER NOT NULL,
+    plain_bytes INTEGER NOT NULL,
     UNIQUE (source, caller, slot)
 ) STRICT;
 
 CREATE INDEX states_by_age ON states (source, updated_at);
+CREATE INDEX states_by_request ON states (request);
 
 -- Slots that have changed since a destination was last sent them, in the order of the change.
 CREATE TABLE unsent_states (

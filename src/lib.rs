@@ -8,6 +8,7 @@
 //! - [`ingest`], [`delivery`], [`chores`]: the listener; the worker pool; retention and alerts.
 //! - [`inbox`]: the one way in: route, commit, wake, announce.
 //! - [`config`], [`store`], [`activity`]: the file as values; all SQL on the inbox; the live feed and counters.
+//! - [`destination`]: a folder for each kind, with its settings and its way of sending.
 //! - [`provider`], [`route`], [`net`]: verifying, splitting and signing; who wants an event; outgoing connections.
 //! - [`setting`]: durations, sizes, URLs and secrets, as people write them.
 //! - [`template`]: text with parts in braces, and the JSON reader behind them. Pure.
@@ -19,6 +20,7 @@ pub mod chores;
 pub mod cli;
 pub mod config;
 pub mod delivery;
+pub mod destination;
 pub mod inbox;
 pub mod ingest;
 pub mod model;

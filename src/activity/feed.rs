@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Refusal;
-use crate::model::{Attempt, Next};
+use crate::model::{Attempt, Next, Status};
 
 const CAPACITY: usize = 4096;
 /// How long notes are kept after the last read.
@@ -15,7 +15,7 @@ const WATCHED_FOR: Duration = Duration::from_secs(10);
 /// Arrivals are not among these: they are read from the database, which has them all.
 #[derive(Clone)]
 pub enum Note {
-    Attempt { seq: u64, attempt: Attempt, next: Next },
+    Attempt { seq: u64, attempt: Attempt, next: Next, status: Status },
     Refusal(Refusal),
     State { id: u64 },
 }
@@ -60,13 +60,13 @@ impl Feed {
         self.changed.notify_all();
     }
 
-    /// The notes from `position` on, or from now on. If there are none, waits up to `patience` for anything to happen.
-    pub fn read(&self, position: Option<u64>, patience: Duration) -> News {
+    /// The notes from `position` on, or from now on. If there are none, waits up to `timeout` for anything to happen.
+    pub fn read(&self, position: Option<u64>, timeout: Duration) -> News {
         let mut ring = self.ring.lock();
         ring.watched_until = Some(Instant::now() + WATCHED_FOR);
         let position = position.map_or(ring.end, |position| position.min(ring.end));
         if position == ring.end {
-            self.changed.wait_for(&mut ring, patience);
+            self.changed.wait_for(&mut ring, timeout);
         }
         let wanted = (ring.end - position) as usize;
         let kept = wanted.min(ring.notes.len());

@@ -4,16 +4,15 @@ mod feed;
 mod refusals;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use serde::{Deserialize, Serialize};
 
 pub use self::feed::{Feed, News, Note};
 pub use self::refusals::{Refusal, Refusals};
-use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Tally, rough};
+use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Status, Tally, rough};
 
 /// The topic in [`Board::troubles`] for a reload that did not take full effect.
 pub const RELOAD_TOPIC: &str = "config.reload";
@@ -39,6 +38,8 @@ pub struct Board {
     pub attempts: BTreeMap<(Name, &'static str), u64>,
     pub refusals: Refusals,
     pub destinations: BTreeMap<Name, Health>,
+    /// When the threads that run attempts last showed that they are alive.
+    pub delivery_beat: Option<Instant>,
     /// What is wrong with the server itself, such as its certificate, by topic.
     pub troubles: BTreeMap<&'static str, String>,
 }
@@ -50,14 +51,36 @@ pub struct Health {
     pub deaths: u64,
     /// Volatile values that it did not take since the server started, and the last cause.
     pub dropped_states: (u64, String),
-    /// When the destination's loop last went round; `None` once it has ended.
-    pub beat: Option<Instant>,
+    pub in_flight: u64,
+    /// It has an attempt in flight, or is paused and has yet to close its connections.
+    pub is_busy: bool,
+    /// The attempts a second to which it has slowed delivery, by a 429 or a `Retry-After`.
+    pub slowed_to: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Down {
     pub since: Timestamp,
-    pub cause: String,
+    pub cause: Cause,
+}
+
+/// Why a destination's deliveries are held back.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// No connection can be made. That is tried again whether or not anything waits.
+    Unreachable(String),
+    /// Events get no answer, or only a gateway's.
+    Failing(String),
+    /// It turns away every event of some source.
+    Refusing(String),
+}
+
+impl Health {
+    /// An outage keeps its start, though its cause may change.
+    pub fn set_down(&mut self, cause: Option<Cause>, now: impl FnOnce() -> Timestamp) {
+        let since = self.down.as_ref().map(|down| down.since);
+        self.down = cause.map(|cause| Down { since: since.unwrap_or_else(now), cause });
+    }
 }
 
 impl Board {
@@ -128,13 +151,13 @@ impl Activity {
         self.feed.add(|| Note::Refusal(refusal));
     }
 
-    /// An attempt of the event `seq` has been committed.
-    pub fn attempted(&self, seq: u64, source: &Name, attempt: Attempt, next: Next) {
+    /// An attempt of the event `seq` has been committed, and has left its delivery with `status`.
+    pub fn attempted(&self, seq: u64, source: &Name, attempt: Attempt, next: Next, status: Status) {
         let destination = &attempt.destination;
         let result = match next {
-            Next::Wait => return,
             Next::Delivered => "delivered",
-            Next::Retry(delay) => {
+            _ if status == Status::Discarded => "discarded",
+            Next::Retry(delay) | Next::Wait(delay) => {
                 tracing::warn!("event {seq} to {destination}: {}; retrying in {}", attempt.summary(), rough(delay));
                 "retry"
             }
@@ -148,11 +171,11 @@ impl Activity {
         if next != Next::Delivered {
             board.count(source, Tally { failed: 1, ..Tally::default() });
         }
-        if matches!(next, Next::Dead(_)) && **source != *ALERT_SOURCE {
+        if status == Status::Dead && **source != *ALERT_SOURCE {
             board.health(destination).deaths += 1;
         }
         drop(board);
-        self.feed.add(|| Note::Attempt { seq, attempt, next });
+        self.feed.add(|| Note::Attempt { seq, attempt, next, status });
     }
 
     /// A volatile value was sent and not taken. It is not sent again.
@@ -169,12 +192,5 @@ impl Activity {
             Some(text) => self.board().troubles.insert(topic, text),
             None => self.board().troubles.remove(topic),
         };
-    }
-
-    /// The destination whose loop has been quiet for longest, and for how long.
-    pub fn quietest_loop(&self) -> Option<(Name, Duration)> {
-        let board = self.board();
-        let beats = board.destinations.iter().filter_map(|(name, health)| Some((name, health.beat?)));
-        beats.min_by_key(|(_, beat)| *beat).map(|(name, beat)| (name.clone(), beat.elapsed()))
     }
 }

@@ -13,10 +13,13 @@ use super::{Admin, Error, Operation, Result, Running, ops};
 use crate::config::Config;
 use crate::inbox::Inbox;
 use crate::model::Clock;
-use crate::store::{Checkpoints, DataDir};
+use crate::store::{Checkpoints, DataDir, upgrade};
 
 /// How long either end waits for the other.
-const PATIENCE: Duration = Duration::from_mins(1);
+const TIMEOUT: Duration = Duration::from_mins(1);
+
+/// Goes before each name, so that a server which speaks another version knows no operation and says so.
+const VERSION: &str = "2 ";
 
 /// Answers commands until the process ends. It does not keep the inbox open.
 pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
@@ -40,12 +43,16 @@ pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
 }
 
 fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let mut lines = BufReader::new(stream).lines();
     let (Some(name), Some(request)) = (lines.next().transpose()?, lines.next().transpose()?) else { return Ok(()) };
     let Some(inbox) = inbox.upgrade() else { return Ok(()) };
-    let result = ops::run_json(&Admin { inbox, server: Some(server), via: "cli" }, &name, &request);
+    let result = ops::run_json(
+        &Admin { inbox, server: Some(server), via: "cli" },
+        name.strip_prefix(VERSION).unwrap_or(""),
+        &request,
+    );
     stream.write_all(&serde_json::to_vec(&result)?)
 }
 
@@ -64,9 +71,15 @@ impl Client {
                 return ask(&stream, &operation);
             }
             // The lock is held for this one call, so a server can start between two pages.
-            if let Some(_lock) = dir.lock_shared()? {
+            let mut lock = dir.lock_shared()?;
+            if lock.is_some() && upgrade::pending(&dir).is_some() {
+                // Opening it upgrades it, which no other command may see half done.
+                drop(lock);
+                lock = dir.lock_alone()?;
+            }
+            if let Some(_lock) = lock {
                 let checkpoints = if self.config.checkpoint { Checkpoints::Inline } else { Checkpoints::External };
-                let inbox = Arc::new(Inbox::open(self.config.clone(), &dir, checkpoints, self.clock)?);
+                let inbox = Arc::new(Inbox::new(self.config.clone(), &dir, checkpoints, self.clock)?);
                 return operation.run(&Admin { inbox, server: None, via: "cli" });
             }
             if started.elapsed() > DataDir::LOCK_PATIENCE {
@@ -82,8 +95,8 @@ impl Client {
 
 fn ask<O: Operation>(mut stream: &UnixStream, operation: &O) -> Result<O::Output> {
     let mut exchange = || -> io::Result<Result<O::Output>> {
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.write_all(format!("{}\n{}\n", O::NAME, serde_json::to_string(operation)?).as_bytes())?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.write_all(format!("{VERSION}{}\n{}\n", O::NAME, serde_json::to_string(operation)?).as_bytes())?;
         Ok(serde_json::from_str(&io::read_to_string(stream)?)?)
     };
     exchange().unwrap_or_else(|error| {

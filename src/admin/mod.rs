@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::inbox::Inbox;
+use crate::model::Unreadable;
 use crate::store::WriteFailed;
 use crate::store::actions::Entry;
 
@@ -67,6 +68,12 @@ pub enum Error {
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         Self::Failed(format!("{error:#}"))
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 

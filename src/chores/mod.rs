@@ -20,8 +20,8 @@ use crate::inbox::Inbox;
 use crate::store::{queue, tallies};
 
 const TICK: Duration = Duration::from_millis(500);
-/// A clock that leaps forward may be wrong, and pruning by it cannot be undone. It gets this long to be put right.
-const DISTRUST: Duration = Duration::from_hours(1);
+/// How often the trusted time is saved while webhooks arrive.
+const REMEMBER_EVERY: Duration = Duration::from_mins(10);
 
 /// Dropping this stops the chores.
 pub struct Chores(Vec<(mpsc::Sender<()>, JoinHandle<()>)>);
@@ -59,7 +59,9 @@ impl Drop for Chores {
 
 fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
     let (mut alerts, mut clocks) = (Alerts::default(), Clocks(started_at, Instant::now()));
-    while shift.rest(TICK) {
+    let (mut rest, mut remembered) = (TICK, Instant::now());
+    while shift.rest(rest) {
+        let started = Instant::now();
         let jump = clocks.jump(inbox);
         if jump < SignedDuration::from_secs(-2) {
             let config = inbox.config();
@@ -69,47 +71,58 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
                 }),
             );
         }
-        save_tallies(inbox);
+        if save_tallies(inbox) && remembered.elapsed() > REMEMBER_EVERY {
+            remembered = started;
+            drop(inbox.remember());
+        }
+        let looking = Instant::now();
         match Snapshot::take(inbox, Some(started_at)) {
             Ok(snapshot) => alerts.observe(&snapshot),
             Err(error) => tracing::error!("{error:#}"),
         }
+        // With thousands of destinations a look takes a while, and is taken less often.
+        rest = (looking.elapsed() * 200).clamp(TICK, 20 * TICK);
         alerts.send_due(inbox, Instant::now());
     }
     alerts.send_all(inbox);
     save_tallies(inbox);
+    let _ = inbox.remember().wait();
 }
 
 /// Also finds out when a database that could not be written can be again, with no webhook to try it.
-fn save_tallies(inbox: &Inbox) {
+/// Returns whether there was anything to save.
+fn save_tallies(inbox: &Inbox) -> bool {
     let mut unsaved = inbox.activity.board().take_unsaved();
     if inbox.store.failure().is_some() {
         unsaved.entry(inbox.config().alerts().name.clone()).or_default();
     }
-    if !unsaved.is_empty() {
-        let copy = unsaved.clone();
-        if inbox.store.write(move |tx| tallies::add(tx, &copy)).wait().is_err() {
-            inbox.activity.board().put_back_unsaved(unsaved);
-        }
+    if unsaved.is_empty() {
+        return false;
     }
+    let copy = unsaved.clone();
+    if inbox.store.write(move |tx| tallies::add(tx, &copy)).wait().is_err() {
+        inbox.activity.board().put_back_unsaved(unsaved);
+    }
+    true
 }
 
-fn prune(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
-    let mut clocks = Clocks(started_at, Instant::now());
-    let (mut last_pass, mut trusted_from) = (None::<Instant>, Instant::now());
+fn prune(inbox: &Inbox, shift: &Shift, _: Timestamp) {
+    let (mut last_pass, mut keys_done, mut was_doubted) = (None::<Instant>, 0, false);
     while shift.rest(Duration::from_secs(1)) {
         let (config, now) = (inbox.config(), inbox.store.now());
-        if clocks.jump(inbox) > SignedDuration::from_hours(1) {
-            tracing::warn!("the clock has jumped forward; nothing is pruned for an hour, in case it is wrong");
-            trusted_from = Instant::now() + DISTRUST;
+        let trusted = inbox.trusted_now();
+        if !std::mem::replace(&mut was_doubted, trusted < now) && trusted < now {
+            tracing::warn!(
+                "the clock has jumped forward from {trusted:.0}, or hookbox was not running. In case the clock is \
+                 wrong, retention goes by the earlier time for an hour"
+            );
         }
-        if Instant::now() < trusted_from || last_pass.is_some_and(|last| last.elapsed() < retention::interval(&config))
-        {
+        if last_pass.is_some_and(|last| last.elapsed() < retention::interval(&config)) {
             continue;
         }
         last_pass = Some(Instant::now());
         let shrink = snapshot::is_low(inbox.store.dir().free_bytes(), config.min_free);
-        let mut pass = Pass { shrink, ..Pass::at(now) };
+        let mut pass = Pass { shrink, keys_done, ..Pass::at(now) };
         while !pass.is_done() {
             let started = Instant::now();
             if let Err(error) = pass.step(inbox) {
@@ -121,6 +134,7 @@ fn prune(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
                 return;
             }
         }
+        keys_done = pass.keys_done;
     }
 }
 

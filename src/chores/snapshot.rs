@@ -1,16 +1,16 @@
 //! The condition of everything at one moment: what `status`, the panel, the metrics and the alerts all look at.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::activity::{Health, Refusal};
+use crate::activity::{Cause, Down, Health, Refusal};
 use crate::config::Config;
 use crate::inbox::Inbox;
 use crate::model::{ALERT_SOURCE, Count, Name, Reason, Status, Tally};
 use crate::store::queue::{self, Holder};
-use crate::store::{self, Connection, totals};
+use crate::store::{self, Connection, attempts, totals};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -51,6 +51,9 @@ pub struct DestinationStatus {
     pub down: bool,
     pub down_since: Option<Timestamp>,
     pub down_cause: Option<String>,
+    /// The attempts a second to which it has slowed delivery, by a 429 or a `Retry-After`.
+    pub slowed_to: Option<f64>,
+    pub in_flight: u64,
     pub delivered: u64,
     pub pending: u64,
     pub dead: u64,
@@ -140,49 +143,58 @@ fn destinations(
     config: &Config,
     health: &BTreeMap<Name, Health>,
 ) -> store::Result<Vec<DestinationStatus>> {
-    let counts = totals::deliveries(db)?;
-    let unsettled = counts.iter().filter(|count| count.status <= Status::Pending).map(|count| &count.destination);
-    let status = |name: &Name| {
-        let Health { down, deaths, dropped_states, .. } = health.get(name).cloned().unwrap_or_default();
-        let mut status = DestinationStatus {
-            name: name.clone(),
-            configured: config.destinations.contains_key(name),
-            paused: queue::is_paused(db, name)?,
-            down: down.is_some(),
-            down_since: down.as_ref().map(|down| down.since),
-            down_cause: down.map(|down| down.cause),
-            deaths,
-            dropped_states,
-            ..DestinationStatus::default()
-        };
-        counts.iter().filter(|count| count.destination == *name).for_each(|count| status.add(count, config));
-        if status.dead > 0 {
-            status.last_failure = queue::last_failure(db, name)?.map(|attempt| attempt.summary());
-        }
-        if status.pending > 0 {
-            status.oldest_waiting_since = queue::oldest_waiting(db, name)?;
-            let patience = config.destinations.get(name).map(|destination| destination.behind_after);
-            status.behind_at = status.oldest_waiting_since.zip(patience).map(|(since, patience)| since + patience);
-        }
-        Ok(status)
-    };
-    config.destinations.keys().chain(unsettled).collect::<BTreeSet<_>>().into_iter().map(status).collect()
-}
-
-impl DestinationStatus {
-    fn add(&mut self, &Count { ref source, status, reason, count, .. }: &Count, config: &Config) {
+    let mut all: BTreeMap<_, _> =
+        config.destinations.keys().map(|name| (name.clone(), DestinationStatus::default())).collect();
+    for Count { destination, status, reason, count } in totals::deliveries(db)? {
+        let it = all.entry(destination).or_default();
         match (status, reason) {
-            (Status::Delivered, _) => self.delivered += count,
-            (Status::Dead, Some(reason)) => {
-                self.dead += count;
-                *self.dead_by_reason.entry(reason).or_default() += count;
-            }
-            (Status::Pending, _) => {
-                self.pending += count;
-                self.pending_events += if **source == *ALERT_SOURCE { 0 } else { count };
-                self.orphans.extend((!config.sources.contains_key(source)).then(|| (source.clone(), count)));
+            (Status::Delivered, _) => it.delivered = count,
+            (Status::Pending, _) => (it.pending, it.pending_events) = (count, count),
+            (_, Some(reason)) => {
+                it.dead += count;
+                it.dead_by_reason.insert(reason, count);
             }
             _ => {}
         }
+    }
+    for (destination, count) in totals::pending_from(db, ALERT_SOURCE)? {
+        all.entry(destination).or_default().pending_events -= count;
+    }
+    for source in totals::routed_sources(db)?.iter().filter(|source| !config.sources.contains_key(source.as_str())) {
+        for (destination, count) in totals::pending_from(db, source)? {
+            all.entry(destination).or_default().orphans.insert(source.as_str().into(), count);
+        }
+    }
+    all.retain(|name, it| config.destinations.contains_key(name) || it.pending + it.dead > 0);
+
+    let paused = queue::paused(db)?;
+    for (name, it) in &mut all {
+        (it.name, it.configured, it.paused) =
+            (name.clone(), config.destinations.contains_key(name), paused.contains(name));
+        health.get(name).into_iter().for_each(|health| it.add_health(health));
+        if it.dead > 0 {
+            it.last_failure = attempts::last_failure(db, name)?.map(|attempt| attempt.summary());
+        }
+        if it.pending > 0 {
+            it.oldest_waiting_since = queue::oldest_waiting(db, name)?;
+            let limit = config.destinations.get(name).map(|destination| destination.behind_after);
+            it.behind_at = it.oldest_waiting_since.zip(limit).map(|(since, limit)| since + limit);
+        }
+    }
+    Ok(all.into_values().collect())
+}
+
+impl DestinationStatus {
+    fn add_health(&mut self, health: &Health) {
+        (self.deaths, self.dropped_states) = (health.deaths, health.dropped_states.clone());
+        (self.in_flight, self.slowed_to) = (health.in_flight, health.slowed_to);
+        let Some(Down { since, cause }) = &health.down else { return };
+        let text = match cause {
+            Cause::Unreachable(text) => text,
+            // Only an event can show that these are over. With none waiting or dead, nobody needs to know.
+            _ if self.pending + self.dead == 0 => return,
+            Cause::Failing(text) | Cause::Refusing(text) => text,
+        };
+        (self.down, self.down_since, self.down_cause) = (true, Some(*since), Some(text.clone()));
     }
 }

@@ -13,7 +13,6 @@ use crate::admin::control::Client;
 use crate::admin::ops::Status;
 use crate::config::tls::Tls;
 use crate::config::{Config, Settings};
-use crate::delivery;
 use crate::setting::ConfigError;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -154,9 +153,9 @@ fn sources(config: &Config) -> impl Iterator<Item = Finding> {
 }
 
 async fn destinations(settings: &Settings) -> Vec<Finding> {
-    let tries = settings.config.destinations.iter().map(async |(name, destination)| {
+    let tries = settings.config.destinations.keys().map(async |name| {
         let subject = format!("destination {name}");
-        match delivery::check(destination, &settings.targets[name]).await {
+        match settings.transports[name].check().await {
             Ok(warnings) => {
                 let warnings = warnings.into_iter().map(|text| finding(Level::Warning, &subject, text));
                 [finding(Level::Ok, &subject, "reachable")].into_iter().chain(warnings).collect()

@@ -32,7 +32,7 @@ pub struct Filters {
     reason: Vec<String>,
     /// With this exact text in its body, key or type
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    grep: Option<String>,
+    grep: Vec<String>,
 }
 
 impl Filters {
@@ -47,7 +47,7 @@ impl Filters {
             ("status", &self.status),
             ("dead", dead.as_slice()),
             ("reason", &self.reason),
-            ("grep", self.grep.as_slice()),
+            ("grep", &self.grep),
         ];
         let terms = given.into_iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value.as_str())));
         Filter::read(terms, &local(context.clock.now()), "--").map_err(usage)

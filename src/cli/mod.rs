@@ -84,9 +84,9 @@ enum Command {
     /// Show the current volatile states, such as presence and typing
     #[command(after_help = examples(&["state", "state chat --json"]))]
     State(state::Args),
-    /// Hold a destination's deliveries, as for a deploy
-    #[command(after_help = examples(&["pause app"]))]
-    Pause(pause::Args),
+    /// Hold a destination's deliveries, as for a deploy. Returns once nothing is in flight
+    #[command(after_help = examples(&["pause app && systemctl restart app && hookbox resume app"]))]
+    Pause(pause::PauseArgs),
     /// Let a paused destination's deliveries go
     #[command(after_help = examples(&["resume app"]))]
     Resume(pause::Args),
@@ -166,8 +166,8 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Discard(args) => change::run(Verb::Discard, args, context),
         Command::Status => status::run(context),
         Command::State(args) => state::run(args, context),
-        Command::Pause(args) => pause::run(true, args, context),
-        Command::Resume(args) => pause::run(false, args, context),
+        Command::Pause(args) => pause::pause(args, context),
+        Command::Resume(args) => pause::resume(args, context),
         Command::Check => check::run(context),
         Command::Send(args) => send::run(args, context),
         Command::Verify(args) => verify::run(args, context),

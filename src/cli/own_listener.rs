@@ -1,22 +1,17 @@
 //! Posting to this machine's own hookbox.
 
-use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, Error, SignatureScheme};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use anyhow::{Context, anyhow};
+use http::StatusCode;
 
 use crate::admin::Running;
-use crate::delivery;
-use crate::model::{Outcome, Request};
-use crate::net::tls;
+use crate::model::Request;
+use crate::net::Dialer;
+use crate::net::http::{Connection, encode_head};
+use crate::net::tls::Trust;
+use crate::setting::Site;
 
 pub fn address(server: &Running) -> SocketAddr {
     let mut address = server.listen;
@@ -26,54 +21,21 @@ pub fn address(server: &Running) -> SocketAddr {
     address
 }
 
-pub async fn post(server: &Running, request: Request, patience: Duration, now: Timestamp) -> io::Result<Outcome> {
-    let address = address(server);
-    let stream = TcpStream::connect(address).await?;
-    if !server.tls {
-        return Ok(delivery::post(stream, request, patience, now).await);
-    }
-    let verifier = Arc::new(AnyCertificate(tls::crypto().signature_verification_algorithms));
-    let config = tls::client().dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
-    let handshake = TlsConnector::from(Arc::new(config)).connect(address.ip().into(), stream);
-    Ok(delivery::post(tokio::time::timeout(patience, handshake).await??, request, patience, now).await)
-}
-
-/// The server itself named the address, over its control socket, and the connection never leaves this machine. Its
-/// certificate is for a public name, and may come from an authority that only the senders trust.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+/// Returns the answer's status and body.
+pub async fn post(server: &Running, request: Request, limit: Duration) -> anyhow::Result<(StatusCode, String)> {
+    let site = Site { https: server.tls, authority: address(server).to_string().parse()? };
+    // The server's certificate is for a public name, and may come from an authority that only the senders trust.
+    let stream = Dialer::new(site, None, Trust::anyone()).connect(limit).await.map_err(|cause| anyhow!(cause))?;
+    let exchange = async {
+        let (mut connection, mut body) = (Connection::new(stream), Vec::new());
+        connection.queue(encode_head(&request, false), request.body.clone());
+        let head = connection.next_head().await?;
+        let keep = |piece: &[u8]| {
+            body.extend_from_slice(piece);
+            true
+        };
+        connection.read_body(&head, &request.method, keep).await?;
+        Ok((head.status, String::from_utf8_lossy(&body).into_owned()))
+    };
+    tokio::time::timeout(limit, exchange).await.context("no answer")?
 }

@@ -1,9 +1,15 @@
 //! `pause` and `resume`.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::Context;
-use crate::admin::ops::Pause;
+use super::output::progress;
+use crate::admin::Error;
+use crate::admin::ops::{IsBusy, Pause};
+
+const POLL_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,15 +17,42 @@ pub struct Args {
     destination: String,
 }
 
-pub fn run(paused: bool, Args { destination }: Args, context: &mut Context) -> anyhow::Result<()> {
-    let changed = context.client()?.call(Pause { destination: destination.clone(), paused })?;
-    let text = match (paused, changed) {
-        (true, true) => format!(
-            "Paused {destination}. Attempts in flight finish; the rest wait for `hookbox resume {destination}`."
-        ),
-        (true, false) => format!("{destination} was already paused."),
-        (false, true) => format!("Resumed {destination}."),
-        (false, false) => format!("{destination} was not paused."),
-    };
-    Ok(context.out.report(&json!({ "destination": destination, "paused": paused, "changed": changed }), text)?)
+#[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    which: Args,
+    /// Return at once, while attempts may still be in flight
+    #[arg(long)]
+    no_wait: bool,
+}
+
+pub fn pause(
+    PauseArgs { which: Args { destination }, no_wait }: PauseArgs,
+    context: &mut Context,
+) -> anyhow::Result<()> {
+    let client = context.client()?;
+    let changed = client.call(Pause { destination: destination.clone(), paused: true })?;
+    if !no_wait {
+        let _spinner = progress("Waiting for the attempts in flight", None);
+        loop {
+            match client.call(IsBusy { destination: destination.clone() }) {
+                Ok(false) => break,
+                // The server may be restarting, and the pause outlasts that.
+                Ok(true) | Err(Error::Interrupted) => std::thread::sleep(POLL_EVERY),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    let text = format!(
+        "{} {} deliveries wait for `hookbox resume {destination}`.",
+        if changed { format!("Paused {destination}.") } else { format!("{destination} was already paused.") },
+        if no_wait { "Attempts in flight finish; its other" } else { "Nothing is in flight, and its" },
+    );
+    Ok(context.out.report(&json!({ "destination": destination, "paused": true, "changed": changed }), text)?)
+}
+
+pub fn resume(Args { destination }: Args, context: &mut Context) -> anyhow::Result<()> {
+    let changed = context.client()?.call(Pause { destination: destination.clone(), paused: false })?;
+    let text = if changed { format!("Resumed {destination}.") } else { format!("{destination} was not paused.") };
+    Ok(context.out.report(&json!({ "destination": destination, "paused": false, "changed": changed }), text)?)
 }

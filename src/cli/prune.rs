@@ -21,18 +21,18 @@ pub struct Args {
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let (before, client, now) =
         (context.time("--before", args.before.as_deref())?, context.client()?, context.clock.now());
-    let complete = |dry_run, length| -> anyhow::Result<Pass> {
+    let complete = |dry_run, through, length| -> anyhow::Result<Pass> {
         let bar = progress(if dry_run { "Counting" } else { "Pruning" }, length);
-        let mut prune = Prune::new(Pass { before, dry_run, shrink: true, ..Pass::at(now) });
+        let mut prune = Prune::new(Pass { before, dry_run, through, shrink: true, ..Pass::at(now) });
         while !prune.pass.is_done() {
             prune = client.call(prune)?;
             bar.set_position(prune.pass.events);
         }
         Ok(prune.pass)
     };
-    let mut length = None;
+    let (mut through, mut length) = (None, None);
     if before.is_some() && args.consent.must_ask() {
-        let plan = complete(true, None)?;
+        let plan = complete(true, None, None)?;
         if plan.events + plan.states > 0 {
             confirm(&format!(
                 "Delete {} and {} for good?",
@@ -40,20 +40,27 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
                 counted(plan.states, "state")
             ))?;
         }
-        length = Some(plan.events);
+        (through, length) = (plan.through, Some(plan.events));
     }
     let dir = DataDir::new(&client.config.data_dir)?;
     let size = || dir.sizes().0 + dir.sizes().1;
     let size_before = size();
-    let Pass { events, keys, states, dry_run, .. } = complete(args.consent.dry_run, length)?;
+    let Pass { events, keys, states, dry_run, now: trusted, .. } = complete(args.consent.dry_run, through, length)?;
     let freed = size_before.saturating_sub(size());
     let counts =
         format!("{}, {} and {}", counted(events, "event"), counted(states, "state"), counted(keys, "expired key"));
-    let text = if dry_run {
+    let mut text = if dry_run {
         format!("Would prune {counts}.")
     } else {
         format!("Pruned {counts}, and returned {}.", ByteSize(freed))
     };
+    if trusted < now {
+        text += &format!(
+            "\nRetention went by {}, the last time that a running server has vouched for. It believes a later one once \
+             it has run with that for an hour; `--before` needs no such wait.",
+            context.out.time(trusted)
+        );
+    }
     let report = json!({ "events": events, "states": states, "keys": keys, "freed_bytes": freed, "dry_run": dry_run });
     Ok(context.out.report(&report, text)?)
 }

@@ -12,10 +12,10 @@ use super::show::attempt_row;
 use super::{Context, Reported, own_listener, usage};
 use crate::admin::control::Client;
 use crate::admin::ops::{Detail, List, Server, Show, Status as StatusOp};
-use crate::model::{Filter, Outcome, Request, Status, printable, random};
+use crate::model::{Delivery, Filter, Request, Status, printable, random};
 
 /// How long to wait for hookbox's answer, and then for the application's.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// How many events of a batch are followed.
 const FOLLOWED: usize = 20;
 
@@ -48,19 +48,16 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let mut request = Request { path: endpoint.path.clone() + if url.ends_with('/') { "/" } else { "" }, ..request };
     request.headers.insert(HOST, address.to_string().try_into()?);
     request.headers.insert(CONTENT_LENGTH, request.body.len().into());
-    let outcome = block_on(own_listener::post(&server, request, PATIENCE, now))?;
-    let (status, answer) = match outcome.with_context(|| format!("cannot post to {local}; see `hookbox status`"))? {
-        Outcome::Answered { status, body, .. } => (status, body),
-        Outcome::NotSent(cause) | Outcome::NoAnswer(cause) => bail!("cannot post to {local}: {cause}"),
-        other => bail!("cannot post to {local}: {other:?}"),
-    };
+    let answered = block_on(own_listener::post(&server, request, TIMEOUT))?;
+    let (status, answer) = answered.with_context(|| format!("cannot post to {local}; see `hookbox status`"))?;
+
     let mut events = Vec::new();
     if !out.is_json {
         writeln!(out, "{} {status}  {}", paint(STRONG, "hookbox:"), printable(&answer))?;
         out.flush()?;
     }
     if status.is_success() {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         for event in list(false, before, FOLLOWED)?.events {
             events.push(follow(&client, event.seq, deadline)?);
         }
@@ -79,7 +76,12 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
             .find(|it| it.source.as_deref() == Some(&filter.sources[0]));
         bail!("hookbox refused it: {}", refusal.map_or_else(|| status.to_string(), |refusal| refusal.cause));
     }
-    if events.iter().any(|detail| detail.event.status == Status::Dead) { Err(Reported.into()) } else { Ok(()) }
+    let has_failed = |it: &Delivery| it.status == Status::Dead || (it.status == Status::Pending && it.attempts > 0);
+    if events.iter().flat_map(|detail| &detail.event.deliveries).any(has_failed) {
+        Err(Reported.into())
+    } else {
+        Ok(())
+    }
 }
 
 /// A file, or standard input for `-`.

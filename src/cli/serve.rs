@@ -5,7 +5,7 @@ use super::init::Starter;
 use super::output::{Output, WARY, paint};
 use crate::admin::Running;
 use crate::config::Settings;
-use crate::{delivery, server};
+use crate::server;
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let starter =
@@ -22,8 +22,8 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
 async fn welcome(out: &mut Output, starter: &Starter, settings: &Settings, running: Running) -> io::Result<()> {
     let (path, curl) = (settings.config.path().display(), starter.curl(running.listen).unwrap_or_default());
     writeln!(out, "\nThere was no configuration, so hookbox wrote {path}. Store your first event:\n\n  {curl}\n")?;
-    for (name, destination) in &settings.config.destinations {
-        if delivery::check(destination, &settings.targets[name]).await.is_err() {
+    for transport in settings.transports.values() {
+        if transport.check().await.is_err() {
             let text = format!("Nothing is listening at {} yet.", starter.forward);
             writeln!(
                 out,

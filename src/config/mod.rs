@@ -4,9 +4,6 @@
 //! reads them all, for whatever verifies, signs or sends.
 
 mod destination;
-#[cfg(feature = "nats")]
-mod nats;
-mod script;
 mod settings;
 mod source;
 pub mod tls;
@@ -18,25 +15,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
-use self::destination::DestinationFile;
-pub use self::destination::{Destination, Kind, Retry, SqliteTarget};
-#[cfg(feature = "nats")]
-pub use self::nats::{NatsServer, NatsTarget};
-pub use self::script::Statement;
-pub use self::settings::{HeaderText, HttpTarget, Settings, Target};
+pub use self::destination::Destination;
+pub use self::settings::Settings;
 use self::source::{Digests, SourceFile};
 pub use self::source::{Endpoint, Source};
 use self::tls::{Tls, TlsFile};
-use crate::model::{ALERT_SOURCE, Name, unknown_name};
+use crate::model::{ALERT_SOURCE, LARGEST_BODY, Name, unknown_name};
 use crate::provider::Preset;
-use crate::setting::ConfigError;
-use crate::setting::Networks;
-use crate::setting::Text;
-use crate::setting::{Address, Period, Retention, Size};
-
-/// SQLite takes no larger value, and a body must fit in memory.
-const LARGEST_BODY: u64 = 512 << 20;
+use crate::setting::{Address, ConfigError, Networks, Period, Retention, Size, Text};
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -45,8 +33,6 @@ pub struct Config {
     /// Digests of the tokens that the API takes.
     pub api_tokens: Vec<[u8; 32]>,
     pub data_dir: PathBuf,
-    /// For events whose source has left the configuration. `None` is forever.
-    pub retention: Option<Duration>,
     pub dedupe_window: Option<Duration>,
     pub max_body: usize,
     pub min_free: u64,
@@ -56,6 +42,8 @@ pub struct Config {
     /// With the alert source and those that `emit` declares.
     pub sources: BTreeMap<Name, Arc<Source>>,
     pub destinations: BTreeMap<Name, Arc<Destination>>,
+    /// Of the routes and retentions, which are what the database remembers.
+    pub digest: [u8; 32],
     text: Text,
 }
 
@@ -75,7 +63,7 @@ struct File {
     admin: Option<AdminFile>,
     providers: BTreeMap<String, Preset>,
     sources: BTreeMap<Name, SourceFile>,
-    destinations: BTreeMap<Name, DestinationFile>,
+    destinations: BTreeMap<Name, toml::Table>,
 }
 
 impl Default for File {
@@ -116,21 +104,22 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = Text::read(path)?;
         let mut file: File = text.parse()?;
-        if !(1..=LARGEST_BODY).contains(&file.max_body.0) {
+        if !(1..=LARGEST_BODY as u64).contains(&file.max_body.0) {
             return Err(text.error(&["max_body"], "max_body must be between 1B and 512MiB"));
         }
-        let mut destinations = BTreeMap::new();
-        for (name, destination) in std::mem::take(&mut file.destinations) {
-            destinations.insert(name.clone(), Arc::new(destination.build(name, &text)?));
+        let (mut destinations, mut digest) = (BTreeMap::new(), Sha256::new());
+        for (name, table) in std::mem::take(&mut file.destinations) {
+            digest.update(format!("{name} {:?}\n", ["sources", "types", "match"].map(|key| table.get(key))));
+            destinations.insert(name.clone(), Arc::new(Destination::read(name, table, &text)?));
         }
         let sources = source::build_all(std::mem::take(&mut file.sources), &file, &destinations, &text)?;
+        sources.values().for_each(|source| digest.update(format!("{} {:?}\n", source.name, source.retention)));
         Ok(Self {
             listen: file.listen.0,
             tls: file.tls.map(|tls| tls.build(&text)).transpose()?,
             api_tokens: file.admin.iter().flat_map(|admin| &admin.token_sha256.0).map(|(_, digest)| *digest).collect(),
             admin: file.admin.map(|admin| admin.listen.0),
             data_dir: text.resolve(&file.data_dir),
-            retention: file.retention.0,
             dedupe_window: file.dedupe_window.0,
             max_body: file.max_body.0 as usize,
             min_free: file.min_free.0,
@@ -138,6 +127,7 @@ impl Config {
             trusted_proxies: file.trusted_proxies,
             sources,
             destinations,
+            digest: digest.finalize().into(),
             text,
         })
     }
@@ -160,11 +150,6 @@ impl Config {
 
     pub fn alerts(&self) -> &Arc<Source> {
         &self.sources[ALERT_SOURCE]
-    }
-
-    /// How long a source's events are kept. `None` is forever.
-    pub fn retention_of(&self, source: &str) -> Option<Duration> {
-        self.sources.get(source).map_or(self.retention, |source| source.retention)
     }
 
     /// Takes from the running configuration what only a restart can change, and names what differed.

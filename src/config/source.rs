@@ -1,6 +1,6 @@
 //! `[sources.<name>]`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ use crate::setting::Secret;
 use crate::setting::Site;
 use crate::template::Template;
 
+const GENERIC: [&str; 4] = ["token", "basic", "hmac", "none"];
+
 pub struct Source {
     pub name: Name,
     /// `None` for alerts and emitted rows, which come from inside.
@@ -30,6 +32,8 @@ pub struct Source {
 pub struct Endpoint {
     pub provider_name: String,
     pub provider: Provider,
+    /// Its preset is one of those that fit any sender.
+    pub is_generic: bool,
     /// Without a trailing slash.
     pub path: String,
     pub allow_ips: Option<Networks>,
@@ -98,11 +102,15 @@ pub(super) fn build_all(
     destinations: &BTreeMap<Name, Arc<Destination>>,
     text: &Text,
 ) -> Result<BTreeMap<Name, Arc<Source>>, ConfigError> {
-    let mut sources = BTreeMap::new();
+    let (mut sources, mut rules) = (BTreeMap::new(), BTreeMap::<&str, Vec<_>>::new());
+    for destination in destinations.values() {
+        for source in destination.sources.iter().collect::<BTreeSet<_>>() {
+            rules.entry(source).or_default().push(destination.rule.clone());
+        }
+    }
     let mut add = |name: Name, endpoint, retention: Option<Retention>, at: &[&str]| {
         check_name(text, at, &name)?;
-        let rules = destinations.values().filter(|destination| destination.sources.contains(&name));
-        let routes = Routes(rules.map(|destination| destination.rule.clone()).collect());
+        let routes = Routes(rules.remove(&*name).unwrap_or_default());
         let source = Source { name: name.clone(), endpoint, retention: retention.unwrap_or(top.retention).0, routes };
         match sources.insert(name.clone(), Arc::new(source)) {
             Some(_) => Err(text.error(at, format!("there is already a source named `{name}`; choose another name"))),
@@ -120,7 +128,7 @@ pub(super) fn build_all(
         add(name.clone(), Some(endpoint), retention, &["sources", &name])?;
     }
     for destination in destinations.values() {
-        if let Some(name) = destination.emit() {
+        if let Some(name) = &destination.traits.emit {
             add(name.clone(), None, None, &["destinations", &destination.name, "emit"])?;
         }
     }
@@ -130,7 +138,28 @@ pub(super) fn build_all(
             return Err(text.error(&["destinations", &destination.name, "sources"], message));
         }
     }
-    Ok(sources)
+    refuse_circles(destinations, text).map(|()| sources)
+}
+
+/// An event that a script emits must never lead back to that script, or one webhook would breed events for ever.
+fn refuse_circles(destinations: &BTreeMap<Name, Arc<Destination>>, text: &Text) -> Result<(), ConfigError> {
+    let emitters: Vec<_> = destinations.values().filter_map(|it| Some((it, it.traits.emit.as_ref()?))).collect();
+    for (first, emit) in &emitters {
+        let (mut trails, mut seen) = (vec![(first.name.to_string(), *emit)], BTreeSet::new());
+        while let Some((trail, source)) = trails.pop() {
+            for (next, emit) in emitters.iter().filter(|(next, _)| next.sources.contains(source)) {
+                let trail = format!("{trail} emits `{source}` to {}", next.name);
+                if next.name == first.name {
+                    let message = format!(
+                        "events would go round in a circle for ever: {trail}; remove one of those names from `sources`"
+                    );
+                    return Err(text.error(&["destinations", &first.name, "emit"], message));
+                }
+                trails.extend(seen.insert(&next.name).then(|| (trail + ", which", *emit)));
+            }
+        }
+    }
+    Ok(())
 }
 
 impl SourceFile {
@@ -163,6 +192,7 @@ impl SourceFile {
         }
         Ok(Endpoint {
             provider_name: provider_name.to_owned(),
+            is_generic: GENERIC.iter().any(|name| name.eq_ignore_ascii_case(provider_name)),
             provider,
             path,
             allow_ips: self.allow_ips,

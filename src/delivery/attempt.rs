@@ -1,132 +1,116 @@
-//! One attempt, from its mark to its record.
+//! One attempt, from its mark to its outcome. This is the only part of a delivery that runs off the writer's thread.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
-use jiff::Timestamp;
+use tokio::sync::OnceCell;
 
-use super::loader::Loader;
-use super::retry::{self, Circumstances};
-use super::slots::{Marked, Slots};
-use super::transport::Link;
-use super::{Parcel, Shared};
-use crate::activity::Activity;
-use crate::config::{Config, Destination};
-use crate::inbox::{OwnEvent, Routed};
-use crate::model::{Attempt, Next, Outcome, elapsed};
-use crate::store::queue::{self, Job};
-use crate::store::{self, Tx};
+use super::conclusion::Conclusion;
+use super::mailbox::{Mailbox, Message};
+use super::scheduler::{Cost, Signal, Subject};
+use crate::config::Settings;
+use crate::destination::Outgoing;
+use crate::inbox::Inbox;
+use crate::model::{Clock, Name, Opened, Record, Unreadable};
+use crate::store::queue::Entry;
+use crate::store::requests::Packed;
 
-const WRITE_AGAIN_AFTER: Duration = Duration::from_millis(250);
+/// A larger lease is worth a transaction of its own when it ends, since another attempt may be waiting for it.
+const LARGE_LEASE: usize = 128 << 10;
 
-pub(super) async fn run(marked: Marked, link: Arc<Link>, slots: Arc<Slots>, loader: Arc<Loader>, shared: Arc<Shared>) {
-    let Marked { job, mut ready, received } = marked;
-    let inbox = &shared.inbox;
-    let (started_at, started) = (inbox.store.now(), Instant::now());
-    let (outcome, may_repeat) = match loader.open(&job.event, received, &shared).await {
-        Ok(loaded) => {
-            let parcel = link.parcel(&job.event, &loaded.opened, inbox.store.now());
-            let outcome = link.send(&mut ready, &Parcel { attempt: job.attempt, replay: job.replay, ..parcel }).await;
-            (outcome, link.destination.may_repeat(&loaded.opened.received.request.method))
-        }
-        Err(error) => (Outcome::NotSent(format!("{error:#}")), true),
+/// An attempt that the scheduler has begun.
+pub struct Job {
+    pub destination: Name,
+    pub subject: Subject,
+    /// `None` for a volatile state.
+    pub entry: Option<Entry>,
+    pub record: Record,
+    /// `None` for a large one, which is opened once for all the items and destinations that need it.
+    pub request: Option<Packed>,
+    pub cost: Cost,
+    /// It is a retry that goes before its time, as a probe.
+    pub is_early: bool,
+}
+
+/// A large request, which the first attempt that needs it opens.
+pub type SharedRequest = Arc<OnceCell<Arc<Opened>>>;
+
+/// What every attempt uses.
+pub struct Shared {
+    /// Weak, since the inbox owns the writer, and that owns this.
+    pub inbox: Weak<Inbox>,
+    pub clock: Clock,
+    pub mailbox: Mailbox,
+}
+
+/// How an attempt has ended.
+pub struct Report {
+    pub destination: Name,
+    pub subject: Subject,
+    /// The event's type.
+    pub kind: String,
+    pub signal: Signal,
+    pub conclusion: Conclusion,
+}
+
+/// Tells the scheduler when an attempt has let go of its memory.
+struct Lease(Cost, Arc<Shared>);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Self(cost, shared) = self;
+        let is_large = cost.shared.is_some() || cost.own > LARGE_LEASE;
+        shared.mailbox.put(Message::Released(*cost), is_large);
+    }
+}
+
+pub async fn run(mut job: Job, large: Option<SharedRequest>, settings: Arc<Settings>, shared: Arc<Shared>) {
+    let (started_at, started) = (shared.clock.now(), Instant::now());
+    let (lease, destination) =
+        (Box::new(Lease(job.cost, shared.clone())), &settings.config.destinations[&job.destination]);
+    let opened = match job.request.take() {
+        Some(request) => request.open(&job.record).map(Arc::new),
+        None => open_large(&job.record, &large.unwrap_or_default(), &shared).await,
     };
-    {
-        let mut state = slots.state();
-        match ready.failure() {
-            Some(cause) => state.gate.connect_failed(Instant::now(), cause.to_owned()),
-            None => state.offer(&link, ready),
+    let Job { subject, entry, record, is_early, .. } = job;
+    let may_repeat = opened.as_ref().is_ok_and(|opened| destination.may_repeat(&opened.received.request.method));
+    let (outcome, signal) = match opened {
+        Ok(opened) => {
+            let outgoing = Outgoing {
+                event: &record,
+                opened,
+                sender: settings.config.sender(&record.source, settings.credentials.get(&record.source)),
+                attempt: entry.as_ref().map_or(1, |entry| entry.attempts + 1),
+                replay: entry.as_ref().map_or(0, |entry| entry.replay),
+                queued_at: entry.as_ref().map_or(record.received_at, |entry| entry.queued_at),
+                now: shared.clock.now(),
+                may_repeat,
+                lease,
+            };
+            let outcome = settings.transports[&destination.name].send(outgoing).await;
+            let signal = Signal::of(&outcome);
+            (outcome, signal)
         }
-        state.gate.finished(Instant::now(), job.event.seq, &outcome);
-    }
-    let conclusion = Arc::new(Conclusion::new(&link, job, outcome, may_repeat, started_at, started));
-    // Until it is written, only this task knows what happened. The mark keeps its slot meanwhile.
-    loop {
-        let (conclusion, activity) = (conclusion.clone(), inbox.activity.clone());
-        if inbox.store.write(move |tx| conclusion.record(tx, &activity)).await.is_ok() {
-            return;
+        Err(unreadable) => (unreadable.into(), Signal::Nothing),
+    };
+    let kind = record.kind.clone();
+    let conclusion = match entry {
+        Some(entry) => {
+            let timing = (started_at, started.elapsed());
+            Conclusion::of_attempt(entry, record, outcome, &settings.config, may_repeat, is_early, timing)
         }
-        tokio::time::sleep(WRITE_AGAIN_AFTER).await;
-    }
+        None => Conclusion::of_state(record, outcome),
+    };
+    let report = Report { destination: job.destination, subject, kind, signal, conclusion };
+    shared.mailbox.put(Message::Ended(report.into()), true);
 }
 
-/// An outcome and what follows from it.
-pub(super) struct Conclusion {
-    pub job: Job,
-    pub attempt: Attempt,
-    pub next: Next,
-    /// What a script returned.
-    pub rows: Vec<String>,
-    pub config: Arc<Config>,
-}
-
-impl Conclusion {
-    pub fn new(
-        link: &Link,
-        job: Job,
-        outcome: Outcome,
-        may_repeat: bool,
-        started_at: Timestamp,
-        started: Instant,
-    ) -> Self {
-        let Destination { retry, wait_when_down, .. } = &*link.destination;
-        let circumstances = Circumstances { retry, attempt: job.attempt, may_repeat, wait_when_down: *wait_when_down };
-        let next = retry::next(&outcome, &circumstances, fastrand::f64());
-        let mut attempt =
-            Attempt { duration_ms: started.elapsed().as_millis() as u64, ..blank_attempt(&job, started_at) };
-        let mut rows = Vec::new();
-        match outcome {
-            Outcome::Answered { status, body, location, .. } => {
-                (attempt.status, attempt.answer) = (Some(status.as_u16()), body);
-                attempt.error = location.map(|location| format!("redirects are not followed; Location: {location}"));
-            }
-            Outcome::Taken { rows: returned } => rows = returned,
-            Outcome::Rejected(error) | Outcome::NoAnswer(error) | Outcome::NotSent(error) => {
-                attempt.error = Some(error)
-            }
-        }
-        Self { job, attempt, next, rows, config: link.settings.config.clone() }
-    }
-
-    /// Emitted rows become events in the transaction that ends their parent's delivery, so neither outlives the other.
-    pub fn record(&self, tx: &mut Tx, activity: &Arc<Activity>) -> store::Result<()> {
-        let Self { job, config, .. } = self;
-        let event = &job.event;
-        queue::finish(tx, job, &self.attempt, self.next)?;
-        if let Some(source) = config.destinations.get(&job.destination).and_then(|destination| destination.emit()) {
-            for (row, number) in self.rows.iter().zip(1..) {
-                let child = OwnEvent {
-                    key: Some(format!("{}:{number}", event.id)),
-                    kind: event.kind.clone(),
-                    caller: event.caller.clone(),
-                    entity: event.entity.clone(),
-                    parent: Some(event.seq),
-                    json: row.clone(),
-                };
-                Routed::own(config, &config.sources[source], child).admit(tx, activity.clone())?;
-            }
-        }
-        let latency = (self.next == Next::Delivered && job.replay == 0).then(|| elapsed(event.received_at, tx.now));
-        let (activity, seq, source) = (activity.clone(), event.seq, event.source.clone());
-        let (attempt, next) = (self.attempt.clone(), self.next);
-        tx.after_commit(move || {
-            latency.iter().for_each(|latency| activity.delivery_seconds.observe(latency.as_secs_f64()));
-            activity.attempted(seq, &source, attempt, next);
-        });
-        Ok(())
-    }
-}
-
-pub(super) fn blank_attempt(job: &Job, started_at: Timestamp) -> Attempt {
-    let (destination, number, replay) = (job.destination.clone(), job.attempt, job.replay);
-    Attempt {
-        destination,
-        number,
-        replay,
-        started_at,
-        duration_ms: 0,
-        status: None,
-        error: None,
-        answer: String::new(),
-    }
+async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> Result<Arc<Opened>, Unreadable> {
+    let open = async || {
+        let (inbox, record) = (shared.inbox.clone(), record.clone());
+        let read = move || inbox.upgrade().ok_or(Unreadable::Unavailable("hookbox is stopping".into()))?.open(&record);
+        let opened = tokio::task::spawn_blocking(read).await;
+        opened.map_err(|error| Unreadable::Unavailable(error.to_string()))?.map(Arc::new)
+    };
+    large.get_or_try_init(open).await.cloned()
 }

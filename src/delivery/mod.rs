@@ -1,94 +1,87 @@
-//! The worker pool that forwards events.
+//! Forwarding events. One delivery passes through these files in this order:
 //!
-//! Each destination has a lane, which keeps open connections ready. The writer pairs them with due deliveries at the
-//! end of every transaction, so an arrival is marked in its own commit, a result shares one with the next mark, and
-//! nothing is marked while there is no connection to send it on.
+//! 1. [`dispatcher`] runs last in each of the writer's transactions, and hears that a destination has something due.
+//! 2. [`scheduler`], which is pure, says whether it has room.
+//! 3. [`claim`] takes that much from the queue. The dispatcher marks it, in the transaction that made it due.
+//! 4. [`attempt`] opens the request once the mark is on disk, and hands it to the destination's transport.
+//! 5. [`retry`] says what follows from the outcome, and [`mailbox`] carries that back to the dispatcher.
+//! 6. [`conclusion`] writes it down, in the transaction that marks the next delivery in its slot.
+//!
+//! [`upkeep`] mends the queue after a reload or an outage, and [`recovery`] after a crash or a restore.
 
 mod attempt;
-mod forward;
-mod gate;
-mod http;
-mod keep_alive;
-mod lane;
-mod loader;
-#[cfg(feature = "nats")]
-mod nats;
-mod parcel;
+mod claim;
+mod conclusion;
+mod dispatcher;
+mod mailbox;
 mod recovery;
 mod retry;
-mod slots;
-mod sqlite;
-mod states;
-mod transport;
+mod scheduler;
+mod upkeep;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio_util::task::TaskTracker;
+use tokio::sync::oneshot;
 
-pub use self::forward::request as forwarded_request;
-pub use self::http::post;
-use self::lane::Lane;
-pub use self::parcel::Parcel;
+use self::attempt::Shared;
+use self::dispatcher::Dispatcher;
+use self::mailbox::{Mailbox, Message};
 pub use self::recovery::{settle_restored, settle_unanswered};
-use self::slots::Slots;
-use self::transport::Link;
-pub use self::transport::check;
 use crate::config::Settings;
 use crate::inbox::Inbox;
-use crate::model::Name;
 
-pub struct Pool {
+/// How often the threads that run attempts show that they are alive.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// What an attempt may take besides its timeouts: to connect, and to read the rest of an answer.
+const ATTEMPT_MARGIN: Duration = Duration::from_secs(15);
+
+/// The server's handle on delivery.
+pub struct Deliveries {
     shared: Arc<Shared>,
-    /// Also held by the writer's hook, so nothing in here may own the store.
-    lanes: Arc<RwLock<BTreeMap<Name, Arc<Slots>>>>,
-    runtime: Handle,
+    /// The longest timeout of any settings so far, since an attempt keeps the one that it began with.
+    longest_timeout: Mutex<Duration>,
 }
 
-/// What every lane and attempt uses.
-struct Shared {
-    inbox: Arc<Inbox>,
-    /// Lanes and attempts: what a clean stop waits for.
-    tasks: TaskTracker,
-    in_memory: loader::InMemory,
-}
-
-impl Pool {
-    pub fn start(inbox: Arc<Inbox>, settings: &Arc<Settings>, runtime: Handle) -> Self {
-        let lanes = Arc::<RwLock<BTreeMap<Name, Arc<Slots>>>>::default();
-        let hooked = lanes.clone();
-        inbox.store.before_each_commit(move |tx| {
-            let lanes = hooked.read();
-            tx.take_woken().iter().filter_map(|name| lanes.get(name)).try_for_each(|slots| slots.claim(tx))
+impl Deliveries {
+    /// Attempts run on `runtime`, and at most `descriptors` at once.
+    pub fn start(inbox: &Arc<Inbox>, settings: &Arc<Settings>, descriptors: usize, runtime: &Handle) -> Self {
+        let (store, activity) = (&inbox.store, inbox.activity.clone());
+        let mailbox = Mailbox::new(store.waker());
+        let shared = Arc::new(Shared { inbox: Arc::downgrade(inbox), clock: store.clock(), mailbox });
+        store.attach(Dispatcher::new(settings.clone(), descriptors, shared.clone(), activity.clone(), runtime.clone()));
+        runtime.spawn(async move {
+            loop {
+                activity.board().delivery_beat = Some(Instant::now());
+                tokio::time::sleep(HEARTBEAT).await;
+            }
         });
-        let shared = Arc::new(Shared { inbox, tasks: TaskTracker::new(), in_memory: Default::default() });
-        let pool = Self { shared, lanes, runtime };
-        pool.reconfigure(settings);
-        pool
+        Self { shared, longest_timeout: longest_timeout(settings).into() }
     }
 
     /// Attempts in flight finish under the settings that they began with.
     pub fn reconfigure(&self, settings: &Arc<Settings>) {
-        let mut lanes = self.lanes.write();
-        lanes.extract_if(.., |name, _| !settings.targets.contains_key(name)).for_each(|(_, slots)| slots.close());
-        for (name, destination) in &settings.config.destinations {
-            let link = Arc::new(Link::new(destination.clone(), settings.clone()));
-            if let Some(slots) = lanes.get(name) {
-                slots.relink(link);
-            } else {
-                let (slots, messages) = Slots::new(link, self.shared.inbox.activity.clone());
-                self.shared.tasks.spawn_on(Lane::new(slots.clone(), self.shared.clone()).run(messages), &self.runtime);
-                lanes.insert(name.clone(), slots);
-            }
-        }
+        let mut longest = self.longest_timeout.lock();
+        *longest = longest_timeout(settings).max(*longest);
+        self.shared.mailbox.put(Message::Reconfigure(settings.clone()), true);
+    }
+
+    /// The longest that an attempt now in flight can still take. Its timeout counts once for the `100`, and once for
+    /// the answer.
+    pub fn longest_attempt(&self) -> Duration {
+        2 * *self.longest_timeout.lock() + ATTEMPT_MARGIN
     }
 
     /// Starts no new attempt, and returns when those in flight have been recorded.
     pub async fn stop(&self) {
-        std::mem::take(&mut *self.lanes.write()).values().for_each(|slots| slots.close());
-        self.shared.tasks.close();
-        self.shared.tasks.wait().await;
+        let (stopped, wait) = oneshot::channel();
+        self.shared.mailbox.put(Message::Stop(stopped), true);
+        let _ = wait.await;
     }
+}
+
+fn longest_timeout(settings: &Settings) -> Duration {
+    settings.config.destinations.values().map(|destination| destination.timeout).max().unwrap_or_default()
 }

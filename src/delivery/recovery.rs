@@ -1,69 +1,91 @@
 //! Deliveries whose outcome was lost, to a crash or to a restore.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::attempt::{Conclusion, blank_attempt};
-use super::retry::{self, Circumstances};
-use crate::config::{Config, Retry};
+use super::conclusion::Verdict;
+use crate::config::Config;
 use crate::inbox::Inbox;
-use crate::model::{Attempt, Next, Outcome, Reason};
-use crate::store::queue::{self, Job};
-use crate::store::{self, Store, Tx, requests};
+use crate::model::{Name, Next, Outcome, Reason};
+use crate::store::queue::{self, marks};
+use crate::store::{self, DataDir, Store, Tx, WriteFailed, inbox, replaced, requests};
+
+/// How many events one commit of a restore goes through.
+const PAGE: usize = 1000;
 
 /// A destination that has left the configuration cannot be assumed idempotent.
-fn may_repeat(tx: &Tx, config: &Config, job: &Job) -> store::Result<bool> {
-    let method = requests::method(tx, job.event.request)?;
-    Ok(config.destinations.get(&job.destination).is_some_and(|destination| destination.may_repeat(&method)))
+fn may_repeat(tx: &Tx, config: &Config, seq: u64, destination: &Name) -> store::Result<bool> {
+    let Some(destination) = config.destinations.get(destination) else { return Ok(false) };
+    Ok(destination.idempotent || requests::method(tx, seq)?.is_some_and(|method| destination.may_repeat(&method)))
 }
 
-/// Settles what the last server had marked when it died: each was perhaps sent, and never answered.
-pub fn settle_unanswered(inbox: &Inbox) -> Result<(), store::WriteFailed> {
+/// Settles what the last server left half done: the batches that it was queueing, and the deliveries that it had marked.
+/// Each of those was perhaps sent, and never answered.
+pub fn settle_unanswered(inbox: &Inbox) -> Result<(), WriteFailed> {
+    while inbox.store.write(queue::queue_deferred).wait()? {}
     let (config, activity) = (inbox.config(), inbox.activity.clone());
     let settle = move |tx: &mut Tx| {
-        for job in queue::marked(tx)? {
-            let cause = "hookbox stopped before the answer came".to_owned();
-            let attempt = Attempt { error: Some(cause.clone()), ..blank_attempt(&job, tx.now) };
-            let attempts =
-                config.destinations.get(&job.destination).map_or(1, |destination| destination.retry.attempts);
-            // The destination did nothing wrong, so there is no delay.
-            let retry = &Retry { attempts, first: Duration::ZERO, ..Retry::default() };
-            let may_repeat = may_repeat(tx, &config, &job)?;
-            let circumstances = Circumstances { retry, attempt: job.attempt, may_repeat, wait_when_down: true };
-            let next = retry::next(&Outcome::NoAnswer(cause), &circumstances, 0.0);
-            Conclusion { job, attempt, next, rows: Vec::new(), config: config.clone() }.record(tx, &activity)?;
+        let outcome = Outcome::NoAnswer("hookbox stopped before the answer came".to_owned());
+        for entry in marks::entries(tx)? {
+            let attempts = config.destinations.get(&entry.destination).map_or(1, |it| it.retry.attempts);
+            let next = match may_repeat(tx, &config, entry.seq, &entry.destination)? {
+                false => Next::Dead(Reason::Unknown),
+                // The destination did nothing wrong, so there is no delay.
+                true if entry.attempts + 1 < attempts => Next::Retry(Duration::ZERO),
+                true => Next::Dead(Reason::Exhausted),
+            };
+            Verdict::new(entry, &outcome, next, (tx.now, Duration::ZERO)).record(tx, &activity)?;
         }
-        Ok(())
+        marks::clear(tx)
     };
     inbox.store.write(settle).wait()
 }
 
-/// Makes the pending writes of a restored database `unknown`: they may have gone out since the backup was taken.
+/// Makes `unknown` each write of a restored database that may have gone out since the backup was taken.
 /// Returns how many there were.
 pub fn settle_restored(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
-    let mut unknown = 0;
-    let destinations = store.read(store::totals::deliveries)?.into_iter().map(|count| count.destination);
-    for destination in destinations.collect::<BTreeSet<_>>() {
-        let mut after = 0;
-        loop {
-            let (jobs, config) = (store.read(|db| queue::pending(db, &destination, after))?, config.clone());
-            let Some(last) = jobs.last() else { break };
-            after = last.event.seq;
-            let page = store.write(move |tx| {
-                let mut unknown = 0;
-                for job in jobs {
-                    if !may_repeat(tx, &config, &job)? {
-                        let error = Some("pending in a restored backup, so it may have been sent since".to_owned());
-                        let attempt = Attempt { error, ..blank_attempt(&job, tx.now) };
-                        queue::finish(tx, &job, &attempt, Next::Dead(Reason::Unknown))?;
-                        unknown += 1;
-                    }
+    while store.write(queue::queue_deferred).wait()? {}
+    store.write(|tx| marks::clear(tx).and_then(|()| inbox::outdate_counts(tx))).wait()?;
+    Ok(doubt_replayed(store, config)? + doubt_pending(store, config)?)
+}
+
+fn doubt_pending(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
+    let (mut unknown, mut after) = (0, 0);
+    loop {
+        let (entries, config) = (store.read(|db| queue::page(db, after + 1..=u64::MAX >> 1, PAGE))?, config.clone());
+        let Some(last) = entries.last() else { return Ok(unknown) };
+        after = last.seq;
+        let page = store.write(move |tx| {
+            let mut unknown = 0;
+            for entry in entries {
+                if may_repeat(tx, &config, entry.seq, &entry.destination)? {
+                    // A script that has run for it since then finds another delivery's marker, and doubts its rows.
+                    queue::requeue(tx, &entry)?;
+                } else {
+                    let cause = "pending in a restored backup, so it may have been sent since";
+                    Verdict::doubted(entry, cause, tx.now).write(tx, None)?;
+                    unknown += 1;
                 }
-                Ok(unknown)
-            });
-            unknown += page.wait()?;
-        }
+            }
+            Ok(unknown)
+        });
+        unknown += page.wait()?;
     }
-    Ok(unknown)
+}
+
+/// The backup's dead letters that the database being replaced shows to have been replayed since.
+fn doubt_replayed(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
+    let live = DataDir::new(&config.data_dir)?;
+    let (replayed, config) = (store.read(|db| replaced::replayed_since(db, &live))?, config.clone());
+    let doubt = store.write(move |tx| {
+        let mut unknown = 0;
+        for replaced::DeadLetter { seq, destination, source, reason } in replayed {
+            if !may_repeat(tx, &config, seq, &destination)? {
+                queue::doubt(tx, seq, &destination, &source, reason)?;
+                unknown += 1;
+            }
+        }
+        Ok(unknown)
+    });
+    Ok(doubt.wait()?)
 }

@@ -1,17 +1,21 @@
-//! From a request's items to rows. Routing happens on the caller's thread, which leaves the writer only the SQL.
+//! From a request's items to rows. Routing and compressing happen on the caller's thread, which leaves the writer only
+//! the SQL.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
+use sha2::{Digest, Sha256};
 
 use crate::activity::{Activity, Note};
 use crate::config::{Config, Source};
-use crate::model::{EventId, Item, Origin, Received, Request, Tally, clipped, random};
+use crate::model::{EventId, Item, Name, Origin, Received, Request, Tally, clipped, random};
 use crate::provider::Accepted;
-use crate::store::arrivals::{self, Envelope, NewEvent};
-use crate::store::states::{self, NewState};
+use crate::store::arrivals::{self, NewEvent, NewEvents};
+use crate::store::nonces::Nonce;
+use crate::store::requests::Packed;
+use crate::store::states::{self, NewState, NewStates};
 use crate::store::{Result, Tx};
 use crate::template::Names;
 
@@ -20,9 +24,11 @@ const LONGEST_LABEL: usize = 256;
 
 /// A request whose items have their ids and destinations.
 pub struct Routed {
-    envelope: Envelope,
-    events: Vec<NewEvent>,
-    states: Vec<NewState>,
+    source: Name,
+    caller: Option<String>,
+    events: Option<NewEvents>,
+    states: Option<NewStates>,
+    pub(super) nonce: Option<Nonce>,
 }
 
 /// What the sender is told.
@@ -47,17 +53,21 @@ pub struct OwnEvent {
 
 impl Routed {
     pub fn new(config: &Config, source: &Source, received: Received, accepted: Accepted) -> Self {
-        let Accepted { caller, items, plain, unsplit, .. } = accepted;
-        let (mut events, mut states) = (Vec::with_capacity(items.len()), Vec::new());
+        let Accepted { caller, items, plain, unsplit, nonce, .. } = accepted;
+        let (mut events, mut states) = (Vec::new(), Vec::new());
+        // The items of a batch mostly go the same way, and then share one list.
+        let mut destinations: Arc<[Name]> = Arc::default();
         for Item { key, kind, entity, fingerprint, place, slot } in items {
             let kind = clipped(&kind, LONGEST_LABEL);
             let names = Names { source: &source.name, kind: &kind, caller: &caller };
-            let mut destinations = source.routes.destinations(names, &received.request, &plain, &place);
+            let mut wanted_by = source.routes.destinations(names, &received.request, &plain, &place);
+            wanted_by.retain(|name| slot.is_none() || config.destinations[name].traits.takes_states);
+            if *destinations != *wanted_by {
+                destinations = wanted_by.into();
+            }
+            let destinations = destinations.clone();
             if let Some(slot) = slot {
-                destinations.retain(|name| config.destinations[name].is_http());
-                let narrowed =
-                    Received { request: received.request.narrowed(&plain, &place), origin: received.origin.clone() };
-                states.push(NewState { slot, kind, received: narrowed, item_at: place.item_at, destinations });
+                states.push(NewState { slot, kind, fingerprint, place, destinations });
             } else {
                 let key = key.unwrap_or_else(unique_key);
                 let id = EventId::new(&source.name, &caller, &key);
@@ -65,9 +75,24 @@ impl Routed {
                 events.push(NewEvent { id, key, kind, entity, fingerprint, place, destinations });
             }
         }
-        let caller = Some(caller).filter(|caller| !caller.is_empty());
-        let envelope = Envelope { source: source.name.clone(), caller, received, parent: None, note: unsplit };
-        Self { envelope, events, states }
+        let nonce = nonce.map(|token| Nonce {
+            id: EventId::new(&source.name, "", &token),
+            body_digest: Sha256::digest(&plain).into(),
+        });
+        let plain_bytes = plain.len();
+        let states = (!states.is_empty()).then(|| NewStates {
+            request: Packed::uncompressed(received.clone()),
+            plain_bytes,
+            states,
+        });
+        let events = (!events.is_empty()).then(|| NewEvents {
+            request: Packed::new(received),
+            plain_bytes,
+            events,
+            parent: None,
+            note: unsplit,
+        });
+        Self { source: source.name.clone(), caller: Some(caller).filter(|it| !it.is_empty()), events, states, nonce }
     }
 
     pub fn own(config: &Config, source: &Source, event: OwnEvent) -> Self {
@@ -79,27 +104,46 @@ impl Routed {
         let items = vec![Item { key, kind, entity, ..Item::default() }];
         let accepted = Accepted { caller, items, plain, unsplit: None, reply: None, nonce: None };
         let mut routed = Self::new(config, source, Received { request, origin: Origin::default() }, accepted);
-        routed.envelope.parent = parent;
+        routed.events.iter_mut().for_each(|events| events.parent = parent);
         routed
     }
 
+    fn events(&self) -> &[NewEvent] {
+        self.events.as_ref().map_or(&[], |arrival| &arrival.events)
+    }
+
     pub fn has_destinations(&self) -> bool {
-        self.events.iter().any(|event| !event.destinations.is_empty())
+        self.events().iter().any(|event| !event.destinations.is_empty())
+    }
+
+    /// Whether admitting it leaves deliveries to be queued by later commits.
+    pub(super) fn is_deferred(&self) -> bool {
+        self.events.as_ref().is_some_and(NewEvents::is_deferred)
+    }
+
+    /// About how much memory its items take, besides the request.
+    pub fn item_bytes(&self) -> usize {
+        let of_event =
+            |it: &NewEvent| size_of_val(it) + it.key.len() + 2 * LONGEST_LABEL + size_of_val(&*it.place.ranges);
+        let of_state =
+            |it: &NewState| size_of_val(it) + it.slot.name.len() + LONGEST_LABEL + size_of_val(&*it.place.ranges);
+        let states = self.states.iter().flat_map(|new| &new.states);
+        self.events().iter().map(of_event).chain(states.map(of_state)).sum()
     }
 
     /// Stores what is new, and announces it once `tx` has committed.
     pub fn admit(self, tx: &mut Tx, activity: Arc<Activity>) -> Result<Receipt> {
-        let Self { envelope, events, states } = self;
-        let new = arrivals::insert(tx, &envelope, &events)?;
-        let mut changed_states = Vec::new();
-        for state in &states {
-            changed_states.extend(states::put(tx, &envelope.source, envelope.caller.as_deref().unwrap_or(""), state)?);
-        }
-        let status = if new == 0 && states.is_empty() { "duplicate" } else { "accepted" };
-        let duplicate = events.len() as u64 - new;
-        let unsplit = if envelope.note.is_some() { new } else { 0 };
+        let Self { source, caller, events, states, .. } = &self;
+        let new = events.as_ref().map_or(Ok(0), |events| arrivals::insert(tx, source, caller.as_deref(), events))?;
+        let changed_states = match states {
+            Some(states) => states::put(tx, source, caller.as_deref().unwrap_or(""), states)?,
+            None => Vec::new(),
+        };
+        let status = if new == 0 && states.is_none() { "duplicate" } else { "accepted" };
+        let duplicate = self.events().len() as u64 - new;
+        let unsplit = if events.as_ref().is_some_and(|events| events.note.is_some()) { new } else { 0 };
         let tally = Tally { accepted: new, duplicate, unsplit, last_seen_at: Some(tx.now), ..Tally::default() };
-        let source = envelope.source.clone();
+        let source = self.source;
         tx.after_commit(move || {
             activity.stored(&source, status, tally);
             changed_states.into_iter().for_each(|id| activity.feed.add(|| Note::State { id }));

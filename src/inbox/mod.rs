@@ -1,37 +1,58 @@
 //! The one way in, for webhooks, emitted rows, alerts and replays: route, commit, wake, announce.
 
 mod arrival;
+mod clock;
 mod opened;
 mod replay;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use parking_lot::RwLock;
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
 
 pub use self::arrival::{OwnEvent, Receipt, Routed};
-pub use self::opened::{LastOpened, Opened};
+use self::clock::TrustedClock;
+pub use self::opened::LastOpened;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::model::{Clock, rough};
-use crate::store::{Checkpoints, DataDir, Store, tallies};
+use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, nonces, queue, tallies};
 
-/// The writer, or a destination's loop, is stuck if it has not moved for this long.
+/// The writer, or delivery, is stuck if it has not moved for this long.
 const STALLED_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Inbox {
     pub store: Store,
     pub activity: Arc<Activity>,
     config: RwLock<Arc<Config>>,
+    trusted_clock: Mutex<TrustedClock>,
+}
+
+/// Why a webhook was not stored.
+#[derive(Debug, thiserror::Error)]
+pub enum NotStored {
+    #[error("the disk has less free space than min_free ({})", ByteSize(*.0))]
+    LowDisk(u64),
+    #[error(transparent)]
+    WriteFailed(#[from] WriteFailed),
+    #[error("its signature is good, but has come before with another body, so this is not the provider's")]
+    TokenReused,
 }
 
 impl Inbox {
     /// The caller holds the folder's lock.
-    pub fn open(config: Arc<Config>, dir: &DataDir, checkpoints: Checkpoints, clock: Clock) -> anyhow::Result<Self> {
+    pub fn new(config: Arc<Config>, dir: &DataDir, checkpoints: Checkpoints, clock: Clock) -> anyhow::Result<Self> {
         let store = Store::open(dir, checkpoints, clock)?;
         let activity = Arc::new(Activity::new(store.read(tallies::all_time)?));
-        Ok(Self { store, activity, config: RwLock::new(config) })
+        let trusted = store.read(inbox::trusted_time)?.unwrap_or_else(|| clock.now());
+        Ok(Self {
+            store,
+            activity,
+            config: config.into(),
+            trusted_clock: TrustedClock::new(trusted, Instant::now()).into(),
+        })
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -42,14 +63,58 @@ impl Inbox {
         *self.config.write() = config;
     }
 
-    /// Stores a webhook, and returns once it is on disk. The error says why nothing was stored.
-    pub async fn receive(&self, routed: Routed, min_free: u64) -> Result<Receipt, String> {
-        let activity = self.activity.clone();
-        let commit = self.store.write(move |tx| match lack_of_space(tx.free_bytes(), min_free) {
-            Some(cause) => Ok(Err(cause)),
-            None => routed.admit(tx, activity).map(Ok),
+    /// Has the database note the configuration that a server runs on, and the time that it trusts.
+    pub fn remember(&self) -> Commit<()> {
+        let (config, trusted) = (self.config(), self.trusted_now());
+        self.store.write(move |tx| {
+            let retentions: Vec<_> = config.sources.values().map(|it| (it.name.clone(), it.retention)).collect();
+            inbox::remember_config(tx, &config.digest, &retentions)?;
+            inbox::set_trusted_time(tx, trusted)
+        })
+    }
+
+    /// The time that retention goes by. It is behind the wall clock while that is in doubt.
+    pub fn trusted_now(&self) -> Timestamp {
+        self.trusted_clock.lock().now(self.store.now(), Instant::now())
+    }
+
+    /// Stores a webhook, and returns once it is on disk. `held` is dropped when its memory has been freed.
+    pub async fn receive(
+        self: &Arc<Self>,
+        routed: Routed,
+        config: &Config,
+        held: impl Send + 'static,
+    ) -> Result<Receipt, NotStored> {
+        let (activity, min_free, window) = (self.activity.clone(), config.min_free, config.dedupe_window);
+        let is_deferred = routed.is_deferred();
+        let commit = self.store.write(move |tx| {
+            let _held = held;
+            if tx.free_bytes() < min_free {
+                return Ok(Err(NotStored::LowDisk(min_free)));
+            }
+            let forget_before = window.map(|window| tx.now - window);
+            if !routed.nonce.as_ref().map_or(Ok(true), |nonce| nonces::claim(tx, nonce, forget_before))? {
+                return Ok(Err(NotStored::TokenReused));
+            }
+            routed.admit(tx, activity).map(Ok)
         });
-        commit.await.map_err(|failure| failure.to_string())?
+        // A task of its own, so that it is finished even if the sender hangs up.
+        let queueing = is_deferred.then(|| tokio::spawn(self.clone().queue_deferred()));
+        let receipt = commit.await??;
+        if let Some(queueing) = queueing {
+            let _ = queueing.await;
+        }
+        Ok(receipt)
+    }
+
+    async fn queue_deferred(self: Arc<Self>) {
+        loop {
+            match self.store.write(queue::queue_deferred).await {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+            }
+        }
     }
 
     /// What has stopped moving. Only a restart cures this.
@@ -58,8 +123,8 @@ impl Inbox {
         if busy_for > STALLED_AFTER {
             return Some(format!("a write to the database has been stuck for {}", rough(busy_for)));
         }
-        let (destination, quiet_for) = self.activity.quietest_loop().filter(|(_, quiet)| *quiet > STALLED_AFTER)?;
-        Some(format!("delivery to {destination} has been stuck for {}", rough(quiet_for)))
+        let quiet_for = self.activity.board().delivery_beat?.elapsed();
+        (quiet_for > STALLED_AFTER).then(|| format!("delivery has been stuck for {}", rough(quiet_for)))
     }
 
     /// Whether hookbox itself is moving and can store a webhook.
@@ -67,8 +132,4 @@ impl Inbox {
         let has_space = self.store.dir().free_bytes() >= self.config().min_free;
         has_space && self.store.failure().is_none() && self.stall().is_none()
     }
-}
-
-fn lack_of_space(free: u64, min_free: u64) -> Option<String> {
-    (free < min_free).then(|| format!("the disk has less free space than min_free ({})", ByteSize(min_free)))
 }

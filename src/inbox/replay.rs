@@ -1,9 +1,9 @@
 //! Routing a stored event again, by the current configuration.
 
-use std::sync::Arc;
+use anyhow::Context;
 
 use super::{Inbox, LastOpened};
-use crate::model::{Event, Name, Place};
+use crate::model::{Event, Name};
 use crate::store::events;
 use crate::template::Names;
 
@@ -14,16 +14,22 @@ impl Inbox {
         let mut last = LastOpened::default();
         let mut reroute = |event: &Event| {
             let Some(source) = config.sources.get(&event.source) else { return Ok(Vec::new()) };
-            let (mut opened, mut place) = (Arc::default(), Place::default());
-            if source.routes.read_the_request() {
-                let stored = self.store.read(|db| {
-                    let Some(record) = events::record(db, event.seq)? else { return Ok(None) };
-                    Ok(last.get(db, record.request)?.map(|opened| (opened, record.place)))
-                })?;
-                (opened, place) = stored.unwrap_or_default();
-            }
             let (kind, caller) = (event.kind.as_deref().unwrap_or(""), event.caller.as_deref().unwrap_or(""));
             let names = Names { source: &event.source, kind, caller };
+            if !source.routes.read_the_request() {
+                return Ok(source.routes.destinations(
+                    names,
+                    &Default::default(),
+                    &Default::default(),
+                    &Default::default(),
+                ));
+            }
+            let stored =
+                self.store.read(|db| Ok(events::record(db, event.seq)?.map(|it| (last.get(db, &it), it.place))))?;
+            // It has been pruned since it was found.
+            let Some((opened, place)) = stored else { return Ok(Vec::new()) };
+            let opened = opened.and_then(|opened| opened.pieces(&place).map(drop).map(|()| opened));
+            let opened = opened.with_context(|| format!("cannot route event {}", event.seq))?;
             Ok(source.routes.destinations(names, &opened.received.request, &opened.plain, &place))
         };
         events.iter().map(&mut reroute).collect()

@@ -116,7 +116,7 @@ impl Ingest {
             }
             Verified::Store(routed, reply) => {
                 peer.prove();
-                let stored = self.inbox.receive(*routed, settings.config.min_free).await.map_err(unavailable)?;
+                let stored = self.inbox.receive(*routed, &settings.config, ()).await.map_err(unavailable)?;
                 self.inbox.activity.acknowledgement_seconds.observe(started.elapsed().as_secs_f64());
                 Ok(answer::reply(reply.unwrap_or_else(|| receipt(stored))))
             }

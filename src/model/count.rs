@@ -31,11 +31,10 @@ impl Tally {
     }
 }
 
-/// How many deliveries share a destination, source, status and reason.
+/// How many deliveries share a destination, status and reason.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Count {
     pub destination: Name,
-    pub source: Name,
     pub status: Status,
     pub reason: Option<Reason>,
     pub count: u64,

@@ -20,6 +20,9 @@ pub struct Event {
     pub received_at: Timestamp,
     pub status: Status,
     pub deliveries: Vec<Delivery>,
+    /// The database's revision when it arrived.
+    #[serde(skip)]
+    pub revision: u64,
 }
 
 /// As in `Hookbox-Received-At`. A fixed length also makes the text sort by time.
@@ -37,6 +40,9 @@ pub struct Delivery {
     pub attempts: u32,
     /// Set while the delivery waits out a retry delay.
     pub retry_at: Option<Timestamp>,
+    /// The database's revision when it got its status.
+    #[serde(skip)]
+    pub revision: u64,
 }
 
 /// A delivery has one of the first four. An event has the first of them that any of its deliveries has.

@@ -22,7 +22,7 @@ pub struct Filter {
     pub statuses: Vec<Status>,
     pub reasons: Vec<Reason>,
     /// Text in the key, the type or the body.
-    pub grep: Option<String>,
+    pub greps: Vec<String>,
     /// Take an event if any of its deliveries has one of `statuses`, rather than only its worst.
     #[serde(skip)]
     pub by_any_delivery: bool,
@@ -67,7 +67,7 @@ impl Filter {
             "dead" if matches!(value, "" | "1" | "true") => self.statuses.push(Status::Dead),
             "dead" => return Err("write true, or leave it out".to_owned()),
             "grep" if value.is_empty() => return Err("give the text to look for".to_owned()),
-            "grep" => self.grep = Some(value.to_owned()),
+            "grep" => self.greps.push(value.to_owned()),
             _ => return Err(unknown_name("filter", name, Self::NAMES)),
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Filter {
             named("type", &self.types),
             named("status", &self.statuses),
             named("reason", &self.reasons),
-            named("grep", &self.grep),
+            named("grep", &self.greps),
         ];
         all.concat()
     }

@@ -24,20 +24,20 @@ use crate::activity::RELOAD_TOPIC;
 use crate::admin::{Admin, Running, control};
 use crate::chores::Chores;
 use crate::config::{Config, Settings};
-use crate::delivery::{self, Pool};
+use crate::delivery::{self, Deliveries};
 use crate::inbox::Inbox;
 use crate::ingest::Ingest;
-use crate::model::{Clock, counted};
+use crate::model::{Clock, counted, rough};
 use crate::setting::ConfigError;
-use crate::store::{Checkpoints, DataDir, Lock};
+use crate::store::{Checkpoints, DataDir, Lock, upgrade};
 
-/// What a stop allows an attempt besides its timeout, for connecting and for writing its outcome.
+/// What a stop needs after the last attempt has ended, to drain the listeners and close the database.
 const STOP_MARGIN: Duration = Duration::from_secs(15);
 
 struct Server {
     inbox: Arc<Inbox>,
     settings: watch::Sender<Arc<Settings>>,
-    pool: Pool,
+    deliveries: Deliveries,
     https: Option<Arc<Https>>,
     /// Set if the socket from systemd is not where `listen` says.
     misplaced: Option<String>,
@@ -45,16 +45,18 @@ struct Server {
 
 /// Serves until SIGTERM or SIGINT. `on_ready` runs once webhooks are being taken.
 pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, Running)) -> anyhow::Result<()> {
-    let connection_cap = process::prepare_server();
+    let descriptors = process::prepare_server();
     let settings = Arc::new(Settings::unlock(Arc::new(config))?);
     let config = settings.config.clone();
-    let (_lock, dir, inbox) = open(&config, clock)?;
+    let (_lock, dir) = lock(&config)?;
+    // Bound first, so that senders wait in its queue during an upgrade.
 
     let inherited = systemd::inherited_listener()?;
     let inherited_address = inherited.as_ref().map(TcpListener::local_addr).transpose()?;
     let misplaced = inherited_address.and_then(|address| systemd::disagreement(address, config.listen));
     let public = inherited.map_or_else(|| bind("listen", config.listen), Ok)?;
     let private = config.admin.map(|address| bind("admin.listen", address)).transpose()?;
+    let inbox = open(&config, &dir, clock)?;
     let running = Running {
         started_at: clock.now(),
         listen: public.local_addr()?,
@@ -75,11 +77,16 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
         };
         control::serve(&inbox, running).context("cannot open the control socket in data_dir")?;
         // Nothing from here on can fail, so no write is left in flight by a start that is given up.
-        let pool = Pool::start(inbox.clone(), &settings, delivering.handle().clone());
-        let server =
-            Server { inbox: inbox.clone(), settings: watch::Sender::new(settings.clone()), pool, https, misplaced };
+        let deliveries = Deliveries::start(&inbox, &settings, descriptors.attempts, delivering.handle());
+        let server = Server {
+            inbox: inbox.clone(),
+            settings: watch::Sender::new(settings.clone()),
+            deliveries,
+            https,
+            misplaced,
+        };
         let (mut listeners, ingest) = (Listeners::default(), Ingest::new(inbox.clone(), server.settings.subscribe()));
-        listeners.public(public, server.https.clone(), connection_cap, ingest, ingesting.handle());
+        listeners.public(public, server.https.clone(), descriptors.connections, ingest, ingesting.handle());
         if let Some(private) = private {
             listeners.admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel" });
         }
@@ -87,7 +94,7 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
         server.note_unapplied(None);
         announce(&config, running);
         on_ready(&settings, running).await;
-        server.obey(signals).await;
+        server.handle_signals(signals).await;
         listeners.drain().await;
         anyhow::Ok(())
     })?;
@@ -99,21 +106,30 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     Ok(())
 }
 
-/// Takes the data folder for this server alone, and settles what the last one left in flight.
-fn open(config: &Arc<Config>, clock: Clock) -> anyhow::Result<(Lock, DataDir, Arc<Inbox>)> {
+/// Takes the data folder for this server alone.
+fn lock(config: &Config) -> anyhow::Result<(Lock, DataDir)> {
     let dir = DataDir::new(&config.data_dir)?;
     let taken =
         || format!("another hookbox is already running on {}; stop it, or set another data_dir", dir.path().display());
-    let lock = dir.lock_alone()?.with_context(taken)?;
+    Ok((dir.lock_alone()?.with_context(taken)?, dir))
+}
+
+/// Opens the database, which may have to be upgraded, and settles what the last server left in flight.
+fn open(config: &Arc<Config>, dir: &DataDir, clock: Clock) -> anyhow::Result<Arc<Inbox>> {
+    let _upgrading = upgrade::pending(dir).map(|estimate| {
+        tracing::info!("upgrading the database to format 2, which should take under {}", rough(estimate.time));
+        systemd::keep_waiting()
+    });
     let checkpoints = if config.checkpoint { Checkpoints::Background } else { Checkpoints::External };
-    let inbox = Arc::new(Inbox::open(config.clone(), &dir, checkpoints, clock)?);
+    let inbox = Arc::new(Inbox::new(config.clone(), dir, checkpoints, clock)?);
+    inbox.remember().wait()?;
     delivery::settle_unanswered(&inbox)?;
-    Ok((lock, dir, inbox))
+    Ok(inbox)
 }
 
 impl Server {
     /// Reloads on request until told to stop, and then lets the attempts in flight finish.
-    async fn obey(&self, [mut hangup, mut terminate, mut interrupt]: [Signal; 3]) {
+    async fn handle_signals(&self, [mut hangup, mut terminate, mut interrupt]: [Signal; 3]) {
         loop {
             tokio::select! {
                 _ = hangup.recv() => self.reload(),
@@ -138,7 +154,8 @@ impl Server {
         let trouble = match load() {
             Ok((settings, fixed)) => {
                 self.inbox.reconfigure(settings.config.clone());
-                self.pool.reconfigure(&settings);
+                drop(self.inbox.remember());
+                self.deliveries.reconfigure(&settings);
                 self.settings.send_replace(settings);
                 tracing::info!("reloaded {}", running.path().display());
                 (!fixed.is_empty()).then(|| {
@@ -164,11 +181,10 @@ impl Server {
 
     /// Webhooks are still taken meanwhile.
     async fn finish_attempts(&self) {
-        let longest = self.inbox.config().destinations.values().map(|destination| destination.timeout).max();
-        let patience = longest.unwrap_or_default() + STOP_MARGIN;
-        systemd::stopping(patience + STOP_MARGIN);
+        let limit = self.deliveries.longest_attempt();
+        systemd::stopping(limit + STOP_MARGIN);
         tracing::info!("stopping once the attempts in flight have finished");
-        if tokio::time::timeout(patience, self.pool.stop()).await.is_err() {
+        if tokio::time::timeout(limit, self.deliveries.stop()).await.is_err() {
             tracing::warn!("some outcomes could not be written; the next start treats them as unanswered");
         }
     }
@@ -177,7 +193,13 @@ impl Server {
 fn workers(name: &str) -> std::io::Result<Runtime> {
     // The writer is the limit long before these are.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-    Builder::new_multi_thread().worker_threads(threads).max_blocking_threads(32).thread_name(name).enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(16)
+        .thread_stack_size(1 << 20)
+        .thread_name(name)
+        .enable_all()
+        .build()
 }
 
 fn announce(config: &Config, running: Running) {

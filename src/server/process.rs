@@ -4,7 +4,7 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 
 const MOST_CONNECTIONS: u64 = 2048;
-/// Descriptors kept back for the database, the listeners and deliveries.
+/// Descriptors kept back for the database, the listeners and commands.
 const RESERVED_DESCRIPTORS: u64 = 48;
 
 /// For every command. Call it before any thread starts.
@@ -22,13 +22,20 @@ pub fn prepare() {
     // A fixed threshold makes large bodies go back to the system when they are freed.
     // SAFETY: mallopt takes plain numbers.
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
 }
 
-/// Returns how many connections the public listener may keep open.
-pub(super) fn prepare_server() -> usize {
+/// How the limit on descriptors is shared, so that neither side can starve the other.
+pub(super) struct Descriptors {
+    /// How many connections the public listener may keep open.
+    pub connections: usize,
+    /// How many attempts may be in flight.
+    pub attempts: usize,
+}
+
+pub(super) fn prepare_server() -> Descriptors {
     umask(Mode::RWXG | Mode::RWXO);
     // The rest of hookbox would go on looking healthy without the thread that panicked. A restart loses nothing.
     std::panic::set_hook(Box::new(|panic| {
@@ -40,7 +47,9 @@ pub(super) fn prepare_server() -> usize {
     }));
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    // A connection may need a second descriptor, for its upload.
     let spare = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(RESERVED_DESCRIPTORS);
-    (spare / 2).clamp(4, MOST_CONNECTIONS) as usize
+    // Each may need a second descriptor: a connection for its upload, and an attempt for a connection that is idle.
+    let connections = (spare / 3).clamp(4, MOST_CONNECTIONS);
+    let attempts = (spare.saturating_sub(2 * connections) / 2).clamp(2, 1 << 20);
+    Descriptors { connections: connections as usize, attempts: attempts as usize }
 }

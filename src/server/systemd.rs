@@ -1,7 +1,7 @@
 //! Talking to systemd. Outside it, each of these does nothing.
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -34,6 +34,21 @@ pub fn disagreement(inherited: SocketAddr, configured: SocketAddr) -> Option<Str
     })
 }
 
+/// Has systemd wait for the start until the result is dropped, however long that takes.
+pub fn keep_waiting() -> mpsc::Sender<()> {
+    const STEP: Duration = Duration::from_secs(10);
+    let (waiting, done) = mpsc::channel();
+    std::thread::spawn(move || {
+        loop {
+            let _ = notify(&[NotifyState::ExtendTimeoutUsec(3 * STEP.as_micros() as u32)]);
+            if done.recv_timeout(STEP) != Err(mpsc::RecvTimeoutError::Timeout) {
+                return;
+            }
+        }
+    });
+    waiting
+}
+
 pub fn ready() {
     let _ = notify(&[NotifyState::Ready]);
 }
@@ -42,13 +57,13 @@ pub fn reloading() {
     let _ = NotifyState::monotonic_usec_now().and_then(|now| notify(&[NotifyState::Reloading, now]));
 }
 
-/// Asks for `patience`, so that the unit's stop timeout need not know the destinations' timeouts.
-pub fn stopping(patience: Duration) {
-    let microseconds = patience.as_micros().try_into().unwrap_or(u32::MAX);
+/// Asks for `time`, so that the unit's stop timeout need not know the destinations' timeouts.
+pub fn stopping(time: Duration) {
+    let microseconds = time.as_micros().try_into().unwrap_or(u32::MAX);
     let _ = notify(&[NotifyState::Stopping, NotifyState::ExtendTimeoutUsec(microseconds)]);
 }
 
-/// Pings only while the writer and every destination's loop are moving.
+/// Pings only while the writer and delivery are moving.
 pub async fn feed_watchdog(inbox: Arc<Inbox>) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {

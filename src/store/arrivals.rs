@@ -1,21 +1,27 @@
 //! Deciding what is new, and storing it.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use rusqlite::{Connection, Result, params};
 
 use super::columns::{Millis, first, pack_ranges};
-use super::{Tx, queue, requests};
-use crate::model::{EventId, Name, Place, Received, Status};
+use super::requests::{self, Packed};
+use super::{Tx, queue};
+use crate::model::{EventId, Name, Place, Status};
 
 /// How many seqs share a row of `blocks`.
 pub(super) const BLOCK: u64 = 4096;
 
-/// What the events of one request share.
-pub struct Envelope {
-    pub source: Name,
-    pub caller: Option<String>,
-    pub received: Received,
+/// With more deliveries than this, a request has them queued over several commits.
+const MOST_QUEUED_AT_ONCE: usize = 20_000;
+
+/// The events of one request.
+pub struct NewEvents {
+    pub request: Packed,
+    pub plain_bytes: usize,
+    pub events: Vec<NewEvent>,
     pub parent: Option<u64>,
     /// Why the body could not be split.
     pub note: Option<String>,
@@ -28,15 +34,22 @@ pub struct NewEvent {
     pub entity: Option<String>,
     pub fingerprint: u64,
     pub place: Place,
-    pub destinations: Vec<Name>,
+    pub destinations: Arc<[Name]>,
+}
+
+impl NewEvents {
+    /// Whether [`insert`] leaves the deliveries to [`queue::queue_deferred`]. A script's rows are never left.
+    pub fn is_deferred(&self) -> bool {
+        self.parent.is_none() && self.events.iter().map(|it| it.destinations.len()).sum::<usize>() > MOST_QUEUED_AT_ONCE
+    }
 }
 
 /// Stores the events that are new, queues their deliveries, and returns how many there were.
 /// A known key with different bytes is stored once, and neither queued nor counted as new.
-pub fn insert(tx: &mut Tx, envelope: &Envelope, events: &[NewEvent]) -> Result<u64> {
-    let mut request = None;
-    let mut new = 0;
-    for event in events {
+pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEvents) -> Result<u64> {
+    let (mut request, mut new) = (None, 0);
+    let mut deferred = arrival.is_deferred().then(BTreeMap::<&Name, Vec<u64>>::new);
+    for event in &arrival.events {
         let (id, seq, variant_of) = match claim_key(tx, event.id, event.fingerprint)? {
             Key::New(seq) => (event.id, seq, None),
             Key::Known { fingerprint, .. } if fingerprint == event.fingerprint => continue,
@@ -52,13 +65,13 @@ pub fn insert(tx: &mut Tx, envelope: &Envelope, events: &[NewEvent]) -> Result<u
         };
         tx.run(
             "INSERT INTO events (seq, id, source, caller, key, type, entity, received_at, request, ranges, item_at,
-                                 status, variant_of, parent, note)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                 status, variant_of, parent, note, plain_bytes, revision)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 seq,
                 id,
-                envelope.source,
-                envelope.caller,
+                source,
+                caller,
                 event.key,
                 event.kind,
                 event.entity,
@@ -68,19 +81,27 @@ pub fn insert(tx: &mut Tx, envelope: &Envelope, events: &[NewEvent]) -> Result<u
                 event.place.item_at,
                 status,
                 variant_of,
-                envelope.parent,
-                envelope.note,
+                arrival.parent,
+                arrival.note,
+                arrival.plain_bytes,
+                tx.revision()?,
             ],
         )?;
         if variant_of.is_none() {
             new += 1;
-            for destination in &event.destinations {
-                queue::add(tx, seq, destination, &envelope.source, event.entity.as_deref(), 0)?;
+            for destination in event.destinations.iter() {
+                match &mut deferred {
+                    Some(deferred) => deferred.entry(destination).or_default().push(seq),
+                    None => queue::add(tx, seq, destination, source, event.entity.as_deref(), 0)?,
+                }
             }
         }
     }
+    for (destination, seqs) in deferred.iter().flatten() {
+        queue::defer(tx, destination, seqs)?;
+    }
     if let Some(id) = request {
-        requests::insert(tx, id, &envelope.received)?;
+        requests::insert(tx, id.cast_signed(), &arrival.request)?;
     }
     Ok(new)
 }
@@ -91,10 +112,7 @@ enum Key {
 }
 
 fn claim_key(tx: &mut Tx, id: EventId, fingerprint: u64) -> Result<Key> {
-    let seq = match &tx.numbering.0 {
-        Some(used) => used.end() + 1,
-        None => last_seq(tx)? + 1,
-    };
+    let seq = next_seq(tx)?;
     let sql = "INSERT INTO keys (seq, id, fingerprint, received_at) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING";
     if tx.run(sql, (seq, id, fingerprint.cast_signed(), Millis(tx.now)))? == 1 {
         tx.numbering.0 = Some(tx.numbering.0.as_ref().map_or(seq, |used| *used.start())..=seq);
@@ -104,13 +122,21 @@ fn claim_key(tx: &mut Tx, id: EventId, fingerprint: u64) -> Result<Key> {
         .query_row([id], |row| Ok(Key::Known { seq: row.get(0)?, fingerprint: row.get::<_, i64>(1)?.cast_unsigned() }))
 }
 
+/// The seq that the next new event will get.
+pub fn next_seq(tx: &Tx) -> Result<u64> {
+    match &tx.numbering.0 {
+        Some(used) => Ok(used.end() + 1),
+        None => Ok(last_seq(tx)? + 1),
+    }
+}
+
 /// The highest seq ever committed.
 pub fn last_seq(db: &Connection) -> Result<u64> {
     Ok(first(db, "SELECT last_seq FROM blocks ORDER BY number DESC LIMIT 1", [], |row| row.get(0))?.unwrap_or(0))
 }
 
 /// The seqs that a transaction has given out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Numbering(pub Option<RangeInclusive<u64>>);
 
 impl Numbering {

@@ -1,13 +1,13 @@
-//! How the model's types are kept in columns, and two shorthands for reading rows.
+//! How the model's types are kept in columns, and shorthands for reading rows.
 
 use std::ops::Range;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql};
 
-use crate::model::{EventId, Reason, Status};
+use super::queue::Phase;
+use crate::model::{EventId, Place, Reason, Status};
 
 pub fn all<T>(db: &Connection, sql: &str, params: impl Params, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
     db.prepare_cached(sql)?.query_map(params, read)?.collect()
@@ -20,6 +20,22 @@ pub fn first<T>(
     read: impl FnOnce(&Row) -> Result<T>,
 ) -> Result<Option<T>> {
     db.prepare_cached(sql)?.query_row(params, read).optional()
+}
+
+/// The values of a column that leads an index, in order and less the empty one. It hops from each to the next.
+pub fn distinct(db: &Connection, table: &str, column: &str) -> Result<Vec<String>> {
+    let sql = format!(
+        "WITH RECURSIVE hop (value) AS (
+             SELECT ''
+             UNION ALL
+             SELECT (SELECT min({column}) FROM {table} WHERE {column} > hop.value) FROM hop WHERE value NOTNULL)
+         SELECT value FROM hop WHERE value > ''"
+    );
+    all(db, &sql, [], |row| row.get(0))
+}
+
+pub fn json_array(numbers: impl IntoIterator<Item = u64>) -> String {
+    serde_json::Value::from_iter(numbers).to_string()
 }
 
 /// A time, as Unix milliseconds.
@@ -75,25 +91,16 @@ pub fn reason_text(reason: Option<Reason>) -> &'static str {
 }
 
 pub fn reason(row: &Row, column: usize) -> Result<Option<Reason>> {
-    Ok(row.get_ref(column)?.as_str()?.parse().ok())
-}
-
-pub fn pack_headers(headers: &HeaderMap) -> Vec<u8> {
-    let mut packed = Vec::with_capacity(512);
-    for (name, value) in headers {
-        for piece in [name.as_ref(), b":".as_slice(), value.as_bytes(), b"\n"] {
-            packed.extend_from_slice(piece);
-        }
+    match row.get_ref(column)?.as_str()? {
+        "" => Ok(None),
+        word => Ok(Some(word.parse().map_err(FromSqlError::other)?)),
     }
-    packed
 }
 
-pub fn unpack_headers(packed: &[u8]) -> HeaderMap {
-    let header = |line: &[u8]| {
-        let colon = memchr::memchr(b':', line)?;
-        Some((HeaderName::from_bytes(&line[..colon]).ok()?, HeaderValue::from_bytes(&line[colon + 1..]).ok()?))
-    };
-    packed.split(|byte| *byte == b'\n').filter_map(header).collect()
+impl ToSql for Phase {
+    fn to_sql(&self, column: Assign) -> Result<()> {
+        <&str>::from(self).to_sql(column)
+    }
 }
 
 /// `max_body` keeps offsets within 32 bits.
@@ -101,8 +108,13 @@ pub fn pack_ranges(ranges: &[Range<usize>]) -> Vec<u8> {
     ranges.iter().flat_map(|range| [range.start, range.end]).flat_map(|at| (at as u32).to_le_bytes()).collect()
 }
 
-pub fn unpack_ranges(packed: &[u8]) -> Vec<Range<usize>> {
+/// Reads the columns `ranges` and `item_at`.
+pub fn place(row: &Row, column: usize) -> Result<Place> {
+    let packed = row.get_ref(column)?.as_blob()?;
+    if packed.len() % 8 != 0 {
+        return Err(FromSqlError::InvalidBlobSize { expected_size: 8, blob_size: packed.len() }.into());
+    }
     let offset = |bytes| u32::from_le_bytes(bytes) as usize;
-    let (offsets, _) = packed.as_chunks::<4>();
-    offsets.as_chunks().0.iter().map(|&[start, end]| offset(start)..offset(end)).collect()
+    let ranges = packed.as_chunks().0.as_chunks().0.iter().map(|&[start, end]| offset(start)..offset(end)).collect();
+    Ok(Place { ranges, item_at: row.get(column + 1)? })
 }

@@ -1,32 +1,15 @@
 //! Reading one event and what belongs to it.
 
-use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{all, first, optional_time, reason, time, unpack_ranges};
-use crate::model::{Attempt, Delivery, Event, EventId, Name, Place, Status};
+use super::columns::{all, distinct, first, optional_time, place, reason, time};
+use crate::model::{Delivery, Event, EventId, LARGEST_BODY, Record, Status};
 
 /// The most relatives of one kind that are listed.
 const MOST_RELATIVES: usize = 100;
-
-/// An event's row: what it takes to rebuild the request that an application gets.
-#[derive(Clone)]
-pub struct Record {
-    pub seq: u64,
-    pub id: EventId,
-    pub source: Name,
-    /// Empty if there is none, like `kind`.
-    pub caller: String,
-    pub key: String,
-    pub kind: String,
-    pub entity: Option<String>,
-    pub received_at: Timestamp,
-    pub request: u64,
-    /// The size of the request's body as stored.
-    pub request_bytes: usize,
-    pub place: Place,
-}
+/// No deflate stream expands further than this.
+const GREATEST_INFLATION: usize = 1032;
 
 /// How an event is tied to others, by seq.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,10 +25,16 @@ pub struct Relatives {
 }
 
 pub fn record(db: &Connection, seq: u64) -> Result<Option<Record>> {
-    let sql = "SELECT events.id, source, ifnull(caller, ''), key, type, entity, received_at, request, length(body),
-                      ranges, item_at
-               FROM events JOIN requests ON requests.id = request WHERE seq = ?";
+    let sql = "SELECT events.id, source, ifnull(caller, ''), key, type, entity, received_at, request, plain_bytes,
+                      length(body), instr(headers, CAST('content-encoding:' AS BLOB)) > 0, ranges, item_at
+               FROM events CROSS JOIN requests ON requests.id = request WHERE seq = ?";
     first(db, sql, [seq], |row| {
+        let (plain_bytes, stored_bytes, is_encoded): (Option<usize>, usize, bool) =
+            (row.get(8)?, row.get(9)?, row.get(10)?);
+        let open_bytes = match is_encoded {
+            true => stored_bytes + plain_bytes.unwrap_or((stored_bytes * GREATEST_INFLATION).min(LARGEST_BODY)),
+            false => plain_bytes.unwrap_or(stored_bytes),
+        };
         Ok(Record {
             seq,
             id: row.get(0)?,
@@ -56,14 +45,16 @@ pub fn record(db: &Connection, seq: u64) -> Result<Option<Record>> {
             entity: row.get(5)?,
             received_at: time(row, 6)?,
             request: row.get(7)?,
-            request_bytes: row.get(8)?,
-            place: Place { ranges: unpack_ranges(row.get_ref(9)?.as_blob()?), item_at: row.get(10)? },
+            plain_bytes,
+            open_bytes,
+            place: place(row, 11)?,
         })
     })
 }
 
 pub fn summary(db: &Connection, seq: u64) -> Result<Option<Event>> {
-    let sql = "SELECT id, source, caller, key, nullif(type, ''), entity, received_at, status FROM events WHERE seq = ?";
+    let sql = "SELECT id, source, caller, key, nullif(type, ''), entity, received_at, status, ifnull(revision, 0)
+               FROM events WHERE seq = ?";
     first(db, sql, [seq], |row| {
         let deliveries = deliveries(db, seq)?;
         let worst = deliveries.iter().map(|delivery| delivery.status).min();
@@ -72,18 +63,22 @@ pub fn summary(db: &Connection, seq: u64) -> Result<Option<Event>> {
             id: row.get(0)?,
             source: row.get(1)?,
             caller: row.get(2)?,
-            key: row.get(3)?,
+            // Even a damaged key must not keep its dead letter, and every other, from being listed.
+            key: String::from_utf8_lossy(row.get_ref(3)?.as_bytes()?).into_owned(),
             kind: row.get(4)?,
             entity: row.get(5)?,
             received_at: time(row, 6)?,
-            status: worst.or(row.get(7)?).unwrap_or(Status::Unrouted),
+            // With neither, its deliveries are still to be queued.
+            status: worst.or(row.get(7)?).unwrap_or(Status::Pending),
             deliveries,
+            revision: row.get(8)?,
         })
     })
 }
 
 fn deliveries(db: &Connection, seq: u64) -> Result<Vec<Delivery>> {
-    let sql = "SELECT destination, status, reason, attempts, nullif(due_at, 0) FROM deliveries WHERE seq = ?";
+    let sql = "SELECT destination, status, reason, attempts, nullif(due_at, 0), revision
+               FROM deliveries WHERE seq = ? ORDER BY destination";
     all(db, sql, [seq], |row| {
         Ok(Delivery {
             destination: row.get(0)?,
@@ -91,25 +86,14 @@ fn deliveries(db: &Connection, seq: u64) -> Result<Vec<Delivery>> {
             reason: reason(row, 2)?,
             attempts: row.get(3)?,
             retry_at: optional_time(row, 4)?,
+            revision: row.get(5)?,
         })
     })
 }
 
-/// Oldest first, for each destination in turn.
-pub fn attempts(db: &Connection, seq: u64) -> Result<Vec<Attempt>> {
-    let sql = "SELECT destination, number, replay, started_at, duration_ms, status, error, answer
-               FROM attempts WHERE seq = ? ORDER BY destination, replay, number";
-    all(db, sql, [seq], |row| {
-        Ok(Attempt {
-            destination: row.get(0)?,
-            number: row.get(1)?,
-            replay: row.get(2)?,
-            started_at: time(row, 3)?,
-            duration_ms: row.get(4)?,
-            status: row.get(5)?,
-            error: row.get(6)?,
-            answer: row.get(7)?,
-        })
+pub fn kind(db: &Connection, seq: u64) -> Result<Option<String>> {
+    first(db, "SELECT type FROM events WHERE seq = ?", [seq], |row| {
+        Ok(String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into())
     })
 }
 
@@ -124,7 +108,7 @@ pub fn relatives(db: &Connection, event: &Record) -> Result<Relatives> {
         db.query_row("SELECT parent, variant_of FROM events WHERE seq = ?", [event.seq], |row| row.try_into())?;
     let mut siblings = seqs(
         "SELECT seq FROM (SELECT seq, request FROM events WHERE seq >= ?1 LIMIT ?2) WHERE request = ?1",
-        event.request,
+        event.request.cast_unsigned(),
     )?;
     siblings.retain(|seq| *seq != event.seq);
     Ok(Relatives {
@@ -143,12 +127,7 @@ pub fn seq_of(db: &Connection, id: EventId) -> Result<Option<u64>> {
 
 /// Every source and caller that has sent a stored event: where a key might belong.
 pub fn senders(db: &Connection) -> Result<Vec<(String, String)>> {
-    let sql = "WITH RECURSIVE hop (caller) AS (
-                   SELECT ''
-                   UNION ALL
-                   SELECT (SELECT min(caller) FROM events WHERE caller > hop.caller) FROM hop WHERE caller NOTNULL)
-               SELECT caller FROM hop WHERE caller NOTNULL";
-    let callers: Vec<String> = all(db, sql, [], |row| row.get(0))?;
+    let callers = [vec![String::new()], distinct(db, "events", "caller")?].concat();
     let sources = super::totals::sources(db)?;
     Ok(sources.iter().flat_map(|source| callers.iter().map(|caller| (source.clone(), caller.clone()))).collect())
 }

@@ -5,21 +5,27 @@
 
 pub mod actions;
 pub mod arrivals;
+pub mod attempts;
 pub mod backup;
 mod checkpoint;
 mod columns;
+mod compression;
 mod data_dir;
 pub mod events;
+pub mod inbox;
+pub mod nonces;
 mod open;
 pub mod passes;
 pub mod prune;
 pub mod queue;
+pub mod replaced;
 pub mod requests;
 pub mod search;
 pub mod states;
 pub mod tallies;
 pub mod totals;
 mod transaction;
+pub mod upgrade;
 mod writer;
 
 use std::time::Duration;
@@ -27,14 +33,15 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 use r2d2_sqlite::SqliteConnectionManager;
-pub use rusqlite::{Connection, Result};
+pub use rusqlite::{Connection, Error, Result};
 
 pub use self::checkpoint::Checkpoints;
 pub use self::data_dir::{DataDir, Lock};
+pub use self::open::explain;
 pub use self::transaction::Tx;
 use self::writer::Writer;
-pub use self::writer::{Commit, WriteFailed};
-use crate::model::Clock;
+pub use self::writer::{BatchLimits, Commit, Participant, WriteFailed, WriterWaker};
+use crate::model::{Clock, Unreadable};
 
 const READERS: u32 = 4;
 
@@ -48,7 +55,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the database in `dir`, creating it if there is none. The caller holds the folder's [`Lock`].
+    /// Opens the database in `dir`, creating it if there is none and upgrading it if it is old.
+    /// The caller holds the folder's [`Lock`], and holds it alone if an upgrade is [pending](upgrade::pending).
     pub fn open(dir: &DataDir, checkpoints: Checkpoints, clock: Clock) -> anyhow::Result<Self> {
         let writer = Writer::start(open::for_writing(dir)?, dir, checkpoints, clock)?;
         let manager = SqliteConnectionManager::file(dir.database()).with_init(open::prepare_reader);
@@ -86,9 +94,13 @@ impl Store {
         Ok(())
     }
 
-    /// Has `hook` run last in every transaction, so that it can mark what the transaction made due.
-    pub fn before_each_commit(&self, hook: impl Fn(&mut Tx) -> Result<()> + Send + Sync + 'static) {
-        self.writer.set_hook(Box::new(hook));
+    /// Has `participant` take part in every transaction from now on.
+    pub fn attach(&self, participant: impl Participant + 'static) {
+        self.writer.attach(Box::new(participant));
+    }
+
+    pub fn waker(&self) -> WriterWaker {
+        self.writer.waker()
     }
 
     /// How long the transaction now running has taken.
@@ -101,16 +113,29 @@ impl Store {
         self.writer.failure()
     }
 
-    /// How many transactions have failed.
-    pub fn failures(&self) -> u64 {
-        self.writer.failures()
-    }
-
     pub fn dir(&self) -> &DataDir {
         &self.dir
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock
     }
 
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
+}
+
+/// Tells a row that is missing or damaged, which no later try will read, from a database that fails for now.
+pub fn readable<T>(read: Result<Option<T>>) -> std::result::Result<T, Unreadable> {
+    let read = read.map_err(|error| match error.sqlite_error_code() {
+        None | Some(rusqlite::ErrorCode::DatabaseCorrupt) => Unreadable::Damaged(error.to_string()),
+        Some(_) => Unreadable::Unavailable(explain(&error)),
+    });
+    read?.ok_or_else(|| Unreadable::Damaged("it is missing".into()))
+}
+
+/// Passes on, from inside a read, that the request of event `seq` cannot be opened.
+pub fn unreadable(seq: u64, error: &Unreadable) -> Error {
+    rusqlite::types::FromSqlError::Other(format!("event {seq}: {error}").into()).into()
 }

@@ -6,10 +6,11 @@ use anyhow::{Context, anyhow, bail};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Result, TransactionBehavior};
 
-use super::DataDir;
+use super::{DataDir, upgrade};
 
-const SCHEMA: &str = include_str!("../../schema.sql");
-const VERSION: i64 = 1;
+pub(super) const SCHEMA: &str = include_str!("../../schema.sql");
+pub(super) const FIRST_ROWS: &str = "INSERT INTO inbox (revision, recount_below) VALUES (0, 0)";
+pub(super) const FORMAT: i64 = 2;
 /// "hkbx", in the file's header.
 const APPLICATION_ID: i64 = 0x686b_6278;
 /// Long enough for Litestream's turns with the write lock, and shorter than most providers' patience.
@@ -33,16 +34,27 @@ pub(super) fn for_writing(dir: &DataDir) -> anyhow::Result<Connection> {
 fn connect_writer(dir: &DataDir) -> anyhow::Result<Connection> {
     let mut db = Connection::open(dir.database())?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    // A database that is refused must stay as it was, and closing it would fold its WAL in.
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let contents = identify(&db)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    prepare_writer(&mut db, contents).map_err(|error| anyhow!(explain(&error)))?;
+    leave_wal_alone(&db, true)?;
+    let format = format(&db)?;
+    leave_wal_alone(&db, false)?;
+    prepare_writer(&mut db, format.is_none()).map_err(|error| anyhow!(explain(&error)))?;
+    if format == Some(1) {
+        upgrade::run(&mut db, dir)?;
+    }
     Ok(db)
 }
 
-/// Refuses a file that is damaged, another program's, or a newer hookbox's.
+/// Closing a database folds its WAL in, unless told not to. One that is refused, or only looked at, must stay as it was.
+pub(super) fn leave_wal_alone(db: &Connection, leave: bool) -> Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, leave).map(drop)
+}
+
 pub(super) fn identify(db: &Connection) -> anyhow::Result<Contents> {
+    Ok(format(db)?.map_or(Contents::Empty, |_| Contents::Hookbox))
+}
+
+/// `None` for an empty file. Refuses one that is damaged, another program's, or a newer hookbox's.
+pub(super) fn format(db: &Connection) -> anyhow::Result<Option<i64>> {
     let header = db.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema WHERE name NOT GLOB '_litestream*')
          FROM pragma_application_id, pragma_user_version",
@@ -50,18 +62,18 @@ pub(super) fn identify(db: &Connection) -> anyhow::Result<Contents> {
         |row| <(i64, i64, i64)>::try_from(row),
     );
     match header.map_err(|error| anyhow!(explain(&error)))? {
-        (APPLICATION_ID, VERSION, _) => Ok(Contents::Hookbox),
-        (0, 0, 0) => Ok(Contents::Empty),
-        (APPLICATION_ID | 0, version, _) if version > VERSION => bail!(
-            "a newer hookbox wrote it (format version {version}; this one reads {VERSION}). \
+        (APPLICATION_ID, format @ 1..=FORMAT, _) => Ok(Some(format)),
+        (0, 0, 0) => Ok(None),
+        (APPLICATION_ID | 0, version, _) if version > FORMAT => bail!(
+            "a newer hookbox wrote it (format version {version}; this one reads {FORMAT}). \
              It has not been changed: upgrade hookbox"
         ),
         _ => bail!("it is not a hookbox database. It has not been changed"),
     }
 }
 
-fn prepare_writer(db: &mut Connection, contents: Contents) -> Result<()> {
-    if contents == Contents::Empty {
+fn prepare_writer(db: &mut Connection, is_empty: bool) -> Result<()> {
+    if is_empty {
         // Ignored once the database is in WAL mode.
         db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     }
@@ -72,14 +84,15 @@ fn prepare_writer(db: &mut Connection, contents: Contents) -> Result<()> {
          PRAGMA cache_size = -8192;
          PRAGMA temp_store = MEMORY;",
     )?;
-    db.set_prepared_statement_cache_capacity(64);
-    if contents == Contents::Empty {
+    db.set_prepared_statement_cache_capacity(128);
+    if is_empty {
         let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another command may have got here first.
         if !tx.table_exists(None, "events")? {
             tx.execute_batch(SCHEMA)?;
+            tx.execute_batch(FIRST_ROWS)?;
             tx.pragma_update(None, "application_id", APPLICATION_ID)?;
-            tx.pragma_update(None, "user_version", VERSION)?;
+            tx.pragma_update(None, "user_version", FORMAT)?;
         }
         tx.commit()?;
     }
@@ -93,7 +106,7 @@ pub(super) fn prepare_reader(db: &mut Connection) -> Result<()> {
 }
 
 /// SQLite's error, with the next step.
-pub(super) fn explain(error: &rusqlite::Error) -> String {
+pub fn explain(error: &rusqlite::Error) -> String {
     let advice = match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => "free some space on its disk; hookbox carries on by itself",
         Some(ErrorCode::DatabaseBusy) => "another program holds the write lock of hookbox.db; stop that program",

@@ -5,105 +5,122 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
-use super::Tx;
 use super::arrivals::BLOCK;
 use super::columns::{Millis, all, first, reason};
+use super::{Tx, attempts, queue, requests};
 use crate::model::Name;
 
 /// How long one call may keep the writer.
 const SLICE: Duration = Duration::from_millis(2);
 
-/// The seq of the last event that can have arrived before `cutoff`.
-fn last_seq_before(db: &Connection, cutoff: Timestamp) -> Result<u64> {
-    let sql = "SELECT ifnull(max(last_seq), 0) FROM blocks WHERE earliest < ?";
-    db.prepare_cached(sql)?.query_row([Millis(cutoff)], |row| row.get(0))
+/// Which events a pass may delete, besides their being old enough.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// Only those that have not changed since this revision.
+    pub through: u64,
+    /// A key from before this goes with its event.
+    pub keys_before: Option<Timestamp>,
 }
 
-/// Whether none of the event's deliveries is pending, dead or in flight.
-fn is_settled(db: &Connection, seq: u64) -> Result<bool> {
-    let sql = "SELECT 1 FROM deliveries WHERE seq = ? AND (status = 'dead' OR phase NOTNULL)";
-    Ok(!db.prepare_cached(sql)?.exists([seq])?)
+/// What one call of [`events`] did.
+#[derive(Default)]
+pub struct Pruned {
+    pub events: u64,
+    pub keys: u64,
+    /// The lowest seq whose key was left behind.
+    pub first_kept_key: Option<u64>,
+    /// The last seq that it got to, if time ran out.
+    pub stopped_at: Option<u64>,
 }
 
-/// Those of `seqs` that may be pruned.
-pub fn settled(db: &Connection, seqs: Vec<u64>) -> Result<Vec<u64>> {
-    seqs.into_iter().filter_map(|seq| is_settled(db, seq).map(|settled| settled.then_some(seq)).transpose()).collect()
-}
-
-/// Deletes settled events. Returns the last that it got to if time ran out, and how many it deleted.
-pub fn events(tx: &mut Tx, seqs: &[u64]) -> Result<(Option<u64>, u64)> {
-    let (started, mut deleted) = (Instant::now(), 0);
+/// Those of `seqs` that have nothing pending or dead.
+pub fn settled(db: &Connection, seqs: &[u64], terms: Terms) -> Result<Vec<u64>> {
+    let first_deferred = queue::first_deferred(db)?.unwrap_or(u64::MAX);
+    let mut settled = Vec::new();
     for &seq in seqs {
-        // It may have been replayed since it was found.
-        if is_settled(tx, seq)? && delete_event(tx, seq)? {
-            deleted += 1;
-        }
-        if started.elapsed() > SLICE {
-            return Ok((Some(seq), deleted));
+        if seq < first_deferred && is_settled(db, seq, terms)? {
+            settled.push(seq);
         }
     }
-    Ok((None, deleted))
+    Ok(settled)
+}
+
+fn is_settled(db: &Connection, seq: u64, terms: Terms) -> Result<bool> {
+    let sql = "SELECT 1 FROM deliveries WHERE seq = ? AND (status IN ('pending', 'dead') OR revision > ?)";
+    Ok(!db.prepare_cached(sql)?.exists((seq, terms.through))?)
+}
+
+/// Deletes events that were found [`settled`].
+pub fn events(tx: &mut Tx, seqs: &[u64], terms: Terms) -> Result<Pruned> {
+    let (started, mut pruned) = (Instant::now(), Pruned::default());
+    for &seq in seqs {
+        // It may have been replayed since it was found.
+        if is_settled(tx, seq, terms)? && delete_event(tx, seq)? {
+            pruned.events += 1;
+            let sql = "DELETE FROM keys WHERE seq = ? AND received_at < ?";
+            match tx.run(sql, (seq, terms.keys_before.map(Millis)))? {
+                0 => pruned.first_kept_key = pruned.first_kept_key.or(Some(seq)),
+                _ => pruned.keys += 1,
+            }
+        }
+        if started.elapsed() > SLICE {
+            pruned.stopped_at = Some(seq);
+            break;
+        }
+    }
+    delete_empty_blocks(tx).map(|()| pruned)
 }
 
 fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
-    let Some(request) = first(tx, "SELECT request FROM events WHERE seq = ?", [seq], |row| row.get::<_, u64>(0))?
-    else {
-        return Ok(false);
-    };
-    let sql = "SELECT destination, source, status, reason FROM deliveries WHERE seq = ?";
-    let deliveries: Vec<(Name, Name, _)> =
-        all(tx, sql, [seq], |row| Ok((row.get(0)?, row.get(1)?, (row.get(2)?, reason(row, 3)?))))?;
-    for (destination, source, condition) in &deliveries {
-        tx.totals.add(destination, source, *condition, -1);
+    let sql = "SELECT request, source FROM events WHERE seq = ?";
+    let Some((request, source)) = first(tx, sql, [seq], |row| <(i64, Name)>::try_from(row))? else { return Ok(false) };
+    let sql = "SELECT destination, status, reason FROM outcomes WHERE seq = ?";
+    for (destination, condition) in all(tx, sql, [seq], |row| Ok((row.get(0)?, (row.get(1)?, reason(row, 2)?))))? {
+        tx.totals.add(&destination, &source, condition, -1);
     }
-    tx.run("DELETE FROM attempts WHERE seq = ?", [seq])?;
-    tx.run("DELETE FROM deliveries WHERE seq = ?", [seq])?;
+    attempts::delete(tx, seq)?;
+    tx.run("DELETE FROM outcomes WHERE seq = ?", [seq])?;
     tx.run("DELETE FROM events WHERE seq = ?", [seq])?;
     // A request's events are neighbours, so if any is left it is the first at or after the request's id.
-    let sql = "DELETE FROM requests
-               WHERE id = ?1 AND ?1 IS NOT (SELECT request FROM events WHERE seq >= ?1 ORDER BY seq LIMIT 1)";
-    tx.run(sql, [request])?;
+    let sql = "SELECT request FROM events WHERE seq >= ? ORDER BY seq LIMIT 1";
+    if first(tx, sql, [request], |row| row.get(0))? != Some(request) {
+        requests::delete(tx, request)?;
+    }
     Ok(true)
 }
 
-/// Looks at up to `limit` keys after `after`. Returns those that arrived before `cutoff` and whose event is gone,
-/// and the seq to go on after if there may be more.
-pub fn expired_keys(db: &Connection, cutoff: Timestamp, after: u64, limit: usize) -> Result<(Vec<u64>, Option<u64>)> {
-    let sql = "SELECT seq, received_at < ? AND NOT EXISTS (SELECT 1 FROM events WHERE events.seq = keys.seq)
-               FROM keys WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?";
-    let params = (Millis(cutoff), after, last_seq_before(db, cutoff)?, limit);
-    let keys: Vec<(u64, bool)> = all(db, sql, params, |row| row.try_into())?;
-    let next = keys.last().map(|(seq, _)| *seq).filter(|_| keys.len() == limit);
-    Ok((keys.into_iter().filter_map(|(seq, expired)| expired.then_some(seq)).collect(), next))
+/// A stretch of keys that have been looked at.
+pub struct KeyPage {
+    /// Those that arrived before the cutoff and whose event is gone.
+    pub expired: Vec<u64>,
+    /// The first that is not old enough yet.
+    pub first_young: Option<u64>,
+    pub last: u64,
+}
+
+/// Looks at up to `limit` keys after `after`. `None` if no more can have arrived before `cutoff`.
+pub fn expired_keys(db: &Connection, cutoff: Timestamp, after: u64, limit: usize) -> Result<Option<KeyPage>> {
+    let sql = "SELECT seq, received_at < ?1, EXISTS (SELECT 1 FROM events WHERE events.seq = keys.seq) FROM keys
+               WHERE seq > ?2 AND seq <= (SELECT max(last_seq) FROM blocks WHERE earliest < ?1) ORDER BY seq LIMIT ?3";
+    let keys: Vec<(u64, bool, bool)> = all(db, sql, (Millis(cutoff), after, limit), |row| row.try_into())?;
+    Ok(keys.last().map(|(last, ..)| KeyPage {
+        expired: keys.iter().filter(|(_, is_old, has_event)| *is_old && !has_event).map(|(seq, ..)| *seq).collect(),
+        first_young: keys.iter().find(|(_, is_old, _)| !is_old).map(|(seq, ..)| *seq),
+        last: *last,
+    }))
 }
 
 pub fn keys(tx: &Tx, seqs: &[u64]) -> Result<()> {
     for seq in seqs {
         tx.run("DELETE FROM keys WHERE seq = ?", [seq])?;
     }
+    delete_empty_blocks(tx)
+}
+
+fn delete_empty_blocks(tx: &Tx) -> Result<()> {
     let sql = "DELETE FROM blocks
                WHERE number < min(ifnull((SELECT min(seq) FROM keys), 1 << 62) / ?, (SELECT max(number) FROM blocks))";
     tx.run(sql, [BLOCK]).map(drop)
-}
-
-/// Every source that has a state.
-pub fn state_sources(db: &Connection) -> Result<Vec<String>> {
-    all(db, "SELECT DISTINCT source FROM states INDEXED BY states_by_age", [], |row| row.get(0))
-}
-
-/// Up to `limit` of a source's slots that nothing has touched since `cutoff`.
-pub fn expired_states(db: &Connection, source: &str, cutoff: Timestamp, limit: usize) -> Result<Vec<u64>> {
-    let sql = "SELECT id FROM states WHERE source = ? AND updated_at < ? LIMIT ?";
-    all(db, sql, (source, Millis(cutoff), limit), |row| row.get(0))
-}
-
-pub fn states(tx: &Tx, ids: &[u64], cutoff: Timestamp) -> Result<()> {
-    for id in ids {
-        if tx.run("DELETE FROM states WHERE id = ? AND updated_at < ?", (id, Millis(cutoff)))? == 1 {
-            tx.run("DELETE FROM unsent_states WHERE state = ?", [id])?;
-        }
-    }
-    Ok(())
 }
 
 pub fn free_pages(db: &Connection) -> Result<u64> {

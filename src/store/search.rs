@@ -3,21 +3,22 @@
 //! A page must cost about the same with five million events as with fifty. So the filter picks the narrowest index
 //! that it can, as a few runs that are each in seq order, and takes at most a page from each.
 
-use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params_from_iter};
+use strum::VariantArray;
 
 use super::arrivals::BLOCK;
 use super::columns::{Millis, all, reason_text};
+use super::queue::Phase;
 use super::totals;
-use crate::model::{Filter, Status};
+use crate::model::{Count, Filter, Status};
 
 /// With more runs than this, reading a page from each costs more than scanning a wider index.
-const MOST_RUNS: usize = 200;
+const MOST_RUNS: usize = 3_000;
 /// Counting this far takes a few milliseconds.
 const MOST_COUNTED: i64 = 20_000;
 
@@ -125,20 +126,42 @@ fn sources(db: &Connection, filter: &Filter) -> Result<Vec<String>> {
 }
 
 fn delivery_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
-    let mut counts = totals::deliveries(db)?;
-    counts.retain(|count| {
-        filter.takes_source(&count.source) && filter.takes_delivery(&count.destination, count.status, count.reason)
-    });
-    let groups = counts.iter().map(|count| [&*count.destination, count.status.into(), reason_text(count.reason)]);
-    let from = "deliveries run INDEXED BY deliveries_by_status CROSS JOIN events e USING (seq)
-                WHERE run.destination = ? AND run.status = ? AND run.reason = ?";
-    let groups: BTreeSet<_> = groups.collect();
-    let mut runs: Vec<_> = groups.into_iter().map(|group| Run { seq: "run.seq", ..event_run(from, group) }).collect();
+    let mut counts = if filter.destinations.is_empty() { totals::deliveries(db)? } else { Vec::new() };
+    for destination in &filter.destinations {
+        counts.extend(totals::deliveries_to(db, destination)?);
+    }
+    counts.retain(|count| filter.takes_delivery(&count.destination, count.status, count.reason));
+    let mut runs = Vec::new();
+    for Count { destination, status, reason, .. } in &counts {
+        if *status == Status::Pending {
+            runs.extend(Phase::VARIANTS.iter().map(|phase| queue_run(destination, *phase)));
+        } else {
+            let from = "outcomes run INDEXED BY outcomes_by_status CROSS JOIN events e USING (seq)
+                        WHERE run.destination = ? AND run.status = ? AND run.reason = ?";
+            runs.push(Run { seq: "run.seq", ..event_run(from, [destination, status.into(), reason_text(*reason)]) });
+        }
+    }
     for status in filter.statuses.iter().filter(|status| matches!(status, Status::Unrouted | Status::Duplicate)) {
         let from = "events e INDEXED BY events_by_status WHERE e.status = ? AND e.source = ?";
         runs.extend(sources(db, filter)?.iter().map(|source| event_run(from, [status.into(), source])));
     }
     Ok(runs)
+}
+
+fn queue_run(destination: &str, phase: Phase) -> Run {
+    let run = match phase {
+        Phase::Retry => event_run(
+            "queue run INDEXED BY queue_retries CROSS JOIN events e USING (seq)
+             WHERE run.destination = ? AND run.phase = 'retry'",
+            [destination],
+        ),
+        _ => event_run(
+            "queue run INDEXED BY queue_by_due CROSS JOIN events e USING (seq)
+             WHERE run.destination = ? AND run.phase = ? AND run.due_at = 0",
+            [destination, phase.into()],
+        ),
+    };
+    Run { seq: "run.seq", ..run }
 }
 
 /// A run for each stored type that matches, found by hopping through the index.

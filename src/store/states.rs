@@ -1,113 +1,160 @@
-//! Volatile states: one row a slot, however often it changes.
+//! Volatile states: one row a slot, however often it changes. The slots of a batch share one stored request.
 
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, Result, Row, params};
 
-use super::columns::{Millis, all, first, pack_headers, time};
-use super::events::Record;
-use super::{Tx, requests};
-use crate::model::{EventId, Name, Place, Received, Slot};
+use super::Tx;
+use super::columns::{Millis, all, distinct, first, pack_ranges, place, time};
+use super::requests::{self, Packed};
+use crate::model::{EventId, Name, Place, Record, Slot};
+
+/// The volatile items of one request.
+pub struct NewStates {
+    pub request: Packed,
+    pub plain_bytes: usize,
+    pub states: Vec<NewState>,
+}
 
 pub struct NewState {
     pub slot: Slot,
     pub kind: String,
-    /// Inflated, and narrowed to the item.
-    pub received: Received,
-    pub item_at: usize,
-    pub destinations: Vec<Name>,
+    pub fingerprint: u64,
+    pub place: Place,
+    pub destinations: std::sync::Arc<[Name]>,
 }
 
-/// A state in the shape of an event: `seq` is its row and `key` its slot.
-pub struct StoredState {
-    pub record: Record,
-    pub received: Received,
+/// Overwrites each slot, unless it holds a later value or this very one. Returns the rows that it did overwrite.
+pub fn put(tx: &mut Tx, source: &str, caller: &str, new: &NewStates) -> Result<Vec<u64>> {
+    // A request's id is never used again, since delivery keeps open requests by id. Nor does it run into the seqs.
+    let sql = "SELECT min(ifnull((SELECT min(id) FROM requests), 0) - 1, ?)";
+    let request: i64 = tx.prepare_cached(sql)?.query_row([-tx.revision()?.cast_signed()], |row| row.get(0))?;
+    let mut changed = Vec::new();
+    for state in &new.states {
+        let sql = "SELECT id, version, fingerprint, request FROM states WHERE source = ? AND caller = ? AND slot = ?";
+        let fingerprint = state.fingerprint.cast_signed();
+        let old =
+            first(tx, sql, (source, caller, &state.slot.name), |row| <(u64, Option<i64>, i64, i64)>::try_from(row))?;
+        if let Some((id, version, old_fingerprint, _)) = old {
+            if state.slot.version.zip(version).is_some_and(|(new, old)| new < old) {
+                continue;
+            }
+            if (state.slot.version, fingerprint) == (version, old_fingerprint) {
+                // The slot is still in use, so it must not be pruned.
+                tx.run("UPDATE states SET updated_at = ? WHERE id = ?", (Millis(tx.now), id))?;
+                continue;
+            }
+        }
+        let NewState { slot: Slot { name, version }, kind, place, .. } = state;
+        let (old_id, now, ranges) = (old.map(|(id, ..)| id), Millis(tx.now), pack_ranges(&place.ranges));
+        tx.run(
+            "REPLACE INTO states (id, source, caller, slot, version, type, updated_at, fingerprint, request, ranges,
+                                  item_at, plain_bytes)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                old_id,
+                source,
+                caller,
+                name,
+                version,
+                kind,
+                now,
+                fingerprint,
+                request,
+                ranges,
+                place.item_at,
+                new.plain_bytes
+            ],
+        )?;
+        let id = tx.last_insert_rowid().cast_unsigned();
+        old.map_or(Ok(()), |(.., old_request)| release_request(tx, old_request))?;
+        state.destinations.iter().try_for_each(|destination| mark_unsent(tx, destination, id))?;
+        changed.push(id);
+    }
+    if !changed.is_empty() {
+        requests::insert(tx, request, &new.request)?;
+    }
+    Ok(changed)
 }
 
-/// Overwrites the slot, unless it holds a later value or this very one. Returns the row if it did.
-pub fn put(tx: &mut Tx, source: &str, caller: &str, state: &NewState) -> Result<Option<u64>> {
-    let Received { request, origin } = &state.received;
-    let sql = "INSERT INTO states (source, caller, slot, version, type, updated_at, item_at,
-                                   method, path, subpath, query, headers, client, scheme, host, body)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
-               ON CONFLICT DO UPDATE
-               SET (version, type, updated_at, item_at, method, path, subpath, query, headers, client, scheme, host, body)
-                   = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
-               WHERE ifnull(?4 >= version, true) AND body <> ?16
-               RETURNING id";
-    let values = params![
-        source,
-        caller,
-        state.slot.name,
-        state.slot.version,
-        state.kind,
-        Millis(tx.now),
-        state.item_at,
-        request.method.as_str(),
-        request.path,
-        request.subpath,
-        request.query,
-        pack_headers(&request.headers),
-        origin.client,
-        origin.scheme,
-        origin.host,
-        &request.body[..],
-    ];
-    let Some(id) = first(tx, sql, values, |row| row.get(0))? else {
-        // The slot is still in use, so it must not be pruned.
-        let sql = "UPDATE states SET updated_at = ? WHERE source = ? AND caller = ? AND slot = ? AND body = ?";
-        tx.run(sql, (Millis(tx.now), source, caller, &state.slot.name, &request.body[..]))?;
-        return Ok(None);
-    };
-    state.destinations.iter().try_for_each(|destination| mark_unsent(tx, destination, id))?;
-    Ok(Some(id))
+/// Deletes a request that no state needs any more.
+fn release_request(tx: &Tx, request: i64) -> Result<()> {
+    let sql = "DELETE FROM requests WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM states WHERE request = ?1)";
+    tx.run(sql, [request]).map(drop)
 }
 
 pub fn mark_unsent(tx: &mut Tx, destination: &Name, id: u64) -> Result<()> {
     tx.wake(destination);
-    tx.run("INSERT OR IGNORE INTO unsent_states (destination, state) VALUES (?, ?)", (destination, id)).map(drop)
+    let sql = "INSERT OR IGNORE INTO unsent_states (destination, state) SELECT ?, id FROM states WHERE id = ?";
+    tx.run(sql, (destination, id)).map(drop)
 }
 
 /// Up to `limit` states whose row comes after `after`.
-pub fn page(db: &Connection, source: Option<&str>, after: u64, limit: usize) -> Result<Vec<StoredState>> {
-    let sql = "SELECT method, path, subpath, query, headers, client, scheme, host, body,
-                      id, source, caller, slot, type, updated_at, item_at
-               FROM states WHERE id > ? AND ifnull(source = ?, true) ORDER BY id LIMIT ?";
-    all(db, sql, (after, source, limit), |row| {
-        let received = requests::from_row(row)?;
-        let (source, caller, slot): (Name, String, String) = (row.get(10)?, row.get(11)?, row.get(12)?);
-        let received_at = time(row, 14)?;
-        let record = Record {
-            seq: row.get(9)?,
-            // Each value has an id of its own, or a handler that skips repeated ids would see only the first.
-            id: EventId::new(
-                &source,
-                &caller,
-                &format!("{slot}@{received_at}:{}", received.request.body.escape_ascii()),
-            ),
-            source,
-            caller,
-            key: slot,
-            kind: row.get(13)?,
-            entity: None,
-            received_at,
-            request: 0,
-            request_bytes: received.request.body.len(),
-            place: Place { ranges: Vec::new(), item_at: row.get(15)? },
-        };
-        Ok(StoredState { record, received })
+pub fn page(db: &Connection, source: Option<&str>, after: u64, limit: usize) -> Result<Vec<Record>> {
+    let sql = "SELECT states.id, source, caller, slot, type, updated_at, fingerprint, request, plain_bytes,
+                      plain_bytes + length(body), ranges, item_at
+               FROM states CROSS JOIN requests ON requests.id = request
+               WHERE states.id > ? AND ifnull(source = ?, true) ORDER BY states.id LIMIT ?";
+    all(db, sql, (after, source, limit), record)
+}
+
+fn record(row: &Row) -> Result<Record> {
+    let (source, caller, slot): (Name, String, String) = (row.get(1)?, row.get(2)?, row.get(3)?);
+    let (received_at, fingerprint): (_, i64) = (time(row, 5)?, row.get(6)?);
+    Ok(Record {
+        seq: row.get(0)?,
+        // Each value has an id of its own, or a handler that skips repeated ids would see only the first.
+        id: EventId::new(&source, &caller, &format!("{slot}@{received_at}:{fingerprint}")),
+        source,
+        caller,
+        key: slot,
+        kind: row.get(4)?,
+        entity: None,
+        received_at,
+        request: row.get(7)?,
+        plain_bytes: row.get(8)?,
+        open_bytes: row.get(9)?,
+        place: place(row, 10)?,
     })
 }
 
-pub fn get(db: &Connection, id: u64) -> Result<Option<StoredState>> {
-    Ok(page(db, None, id - 1, 1)?.pop().filter(|state| state.record.seq == id))
+pub fn get(db: &Connection, id: u64) -> Result<Option<Record>> {
+    Ok(page(db, None, id - 1, 1)?.pop().filter(|state| state.seq == id))
 }
 
-pub fn has_unsent(db: &Connection, destination: &str) -> Result<bool> {
-    db.prepare_cached("SELECT 1 FROM unsent_states WHERE destination = ?")?.exists([destination])
+/// The slot that has waited longest to be sent to `destination`.
+pub fn next_unsent(db: &Connection, destination: &str) -> Result<Option<u64>> {
+    first(db, "SELECT state FROM unsent_states WHERE destination = ? ORDER BY id", [destination], |row| row.get(0))
 }
 
-/// The slot that has waited longest to be sent to `destination`. It counts as sent from here on.
-pub fn take_unsent(tx: &Tx, destination: &str) -> Result<Option<StoredState>> {
-    let sql = "DELETE FROM unsent_states WHERE id = (SELECT min(id) FROM unsent_states WHERE destination = ?)
-               RETURNING state";
-    first(tx, sql, [destination], |row| row.get(0))?.map_or(Ok(None), |id| get(tx, id))
+/// The slot counts as sent from here on.
+pub fn mark_sent(tx: &Tx, destination: &str, id: u64) -> Result<()> {
+    tx.run("DELETE FROM unsent_states WHERE state = ? AND destination = ?", (id, destination)).map(drop)
+}
+
+/// Every destination that has a state to be sent.
+pub fn unsent_destinations(db: &Connection) -> Result<Vec<String>> {
+    distinct(db, "unsent_states", "destination")
+}
+
+/// Every source that has a state.
+pub fn sources(db: &Connection) -> Result<Vec<String>> {
+    distinct(db, "states", "source")
+}
+
+/// Up to `limit` of a source's slots that nothing has touched since `cutoff`.
+pub fn expired(db: &Connection, source: &str, cutoff: jiff::Timestamp, limit: usize) -> Result<Vec<u64>> {
+    let sql = "SELECT id FROM states WHERE source = ? AND updated_at < ? LIMIT ?";
+    all(db, sql, (source, Millis(cutoff), limit), |row| row.get(0))
+}
+
+/// Deletes those of `ids` that nothing has touched since `cutoff`.
+pub fn delete(tx: &Tx, ids: &[u64], cutoff: jiff::Timestamp) -> Result<()> {
+    for id in ids {
+        let sql = "SELECT request FROM states WHERE id = ? AND updated_at < ?";
+        if let Some(request) = first(tx, sql, (id, Millis(cutoff)), |row| row.get(0))? {
+            tx.run("DELETE FROM states WHERE id = ?", [id])?;
+            tx.run("DELETE FROM unsent_states WHERE state = ?", [id])?;
+            release_request(tx, request)?;
+        }
+    }
+    Ok(())
 }

@@ -2,43 +2,79 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, Result, Row};
 
 use super::Tx;
-use super::columns::{all, reason, reason_text};
+use super::columns::{all, distinct, reason, reason_text};
 use crate::model::{Count, Name, Reason, Status};
 
-/// What a transaction has done to `totals`. Whatever adds, removes or changes a delivery's status notes it here.
+/// A delivery's status, and its reason if it is dead.
+pub(super) type Condition = (Status, Option<Reason>);
+
+/// What a transaction has done to `totals`, in order. Whatever adds, removes or changes a delivery notes it here.
 #[derive(Default)]
-pub(super) struct Changes(BTreeMap<(Name, Name, Status, Option<Reason>), i64>);
+pub(super) struct Changes(Vec<(Name, Name, Condition, i64)>);
 
 impl Changes {
-    pub fn add(&mut self, destination: &Name, source: &Name, (status, reason): (Status, Option<Reason>), change: i64) {
-        *self.0.entry((destination.clone(), source.clone(), status, reason)).or_default() += change;
+    pub fn add(&mut self, destination: &Name, source: &Name, condition: Condition, change: i64) {
+        self.0.push((destination.clone(), source.clone(), condition, change));
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
     }
 
     pub fn save(&self, tx: &Tx) -> Result<()> {
-        for ((destination, source, status, reason), change) in self.0.iter().filter(|(_, change)| **change != 0) {
+        let mut sums = BTreeMap::<(&str, &str, Condition), i64>::new();
+        for (destination, source, condition, change) in &self.0 {
+            *sums.entry(("", destination, *condition)).or_default() += change;
+            if condition.0 == Status::Pending {
+                *sums.entry((source, destination, *condition)).or_default() += change;
+            }
+        }
+        for ((source, destination, (status, reason)), change) in sums.into_iter().filter(|(_, change)| *change != 0) {
             tx.run(
-                "INSERT INTO totals (destination, source, status, reason, count) VALUES (?, ?, ?, ?, ?5)
+                "INSERT INTO totals (source, destination, status, reason, count) VALUES (?, ?, ?, ?, ?5)
                  ON CONFLICT DO UPDATE SET count = count + ?5",
-                (destination, source, status, reason_text(*reason), change),
+                (source, destination, status, reason_text(reason), change),
             )?;
         }
         Ok(())
     }
 }
 
+/// In order of destination.
 pub fn deliveries(db: &Connection) -> Result<Vec<Count>> {
-    all(db, "SELECT destination, source, status, reason, count FROM totals WHERE count > 0", [], |row| {
-        Ok(Count {
-            destination: row.get(0)?,
-            source: row.get(1)?,
-            status: row.get(2)?,
-            reason: reason(row, 3)?,
-            count: row.get(4)?,
-        })
-    })
+    all(db, "SELECT destination, status, reason, count FROM totals WHERE source = '' AND count > 0", [], count)
+}
+
+pub fn deliveries_to(db: &Connection, destination: &str) -> Result<Vec<Count>> {
+    let sql =
+        "SELECT destination, status, reason, count FROM totals WHERE source = '' AND destination = ? AND count > 0";
+    all(db, sql, [destination], count)
+}
+
+fn count(row: &Row) -> Result<Count> {
+    Ok(Count { destination: row.get(0)?, status: row.get(1)?, reason: reason(row, 2)?, count: row.get(3)? })
+}
+
+/// How many deliveries of one source are pending, by destination. The empty name stands for all sources.
+pub fn pending_from(db: &Connection, source: &str) -> Result<Vec<(Name, u64)>> {
+    all(
+        db,
+        "SELECT destination, count FROM totals WHERE source = ? AND status = 'pending' AND count > 0",
+        [source],
+        |row| row.try_into(),
+    )
+}
+
+/// Every source that has ever had a delivery pending.
+pub fn routed_sources(db: &Connection) -> Result<Vec<String>> {
+    distinct(db, "totals", "source")
 }
 
 /// For each source, how many stored events reuse a key for different bytes and have not been replayed.
@@ -48,12 +84,7 @@ pub fn variants(db: &Connection) -> Result<BTreeMap<Name, u64>> {
     Ok(all(db, sql, [], |row| row.try_into())?.into_iter().collect())
 }
 
-/// Every source that has a stored event, found by hopping through the index.
+/// Every source that has a stored event.
 pub fn sources(db: &Connection) -> Result<Vec<String>> {
-    let sql = "WITH RECURSIVE hop (source) AS (
-                   SELECT min(source) FROM events
-                   UNION ALL
-                   SELECT (SELECT min(source) FROM events WHERE source > hop.source) FROM hop WHERE source NOTNULL)
-               SELECT source FROM hop WHERE source NOTNULL";
-    all(db, sql, [], |row| row.get(0))
+    distinct(db, "events", "source")
 }

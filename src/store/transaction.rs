@@ -1,3 +1,5 @@
+//! The writer's open transaction.
+
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -5,23 +7,35 @@ use std::ops::Deref;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Result};
 
-use super::DataDir;
 use super::arrivals::Numbering;
 use super::totals::Changes;
+use super::{DataDir, inbox};
 use crate::model::Name;
 
-/// The writer's open transaction, shared by every closure of a batch.
+/// Shared by every closure of a batch.
 pub struct Tx<'a> {
     db: &'a Connection,
     dir: &'a DataDir,
     /// When the transaction began: the time of everything in it.
     pub now: Timestamp,
-    // These two change with every event, so they are gathered here and written once.
+    // These three change with every event, so they are gathered here and written once.
     pub(super) numbering: Numbering,
     pub(super) totals: Changes,
-    woken: BTreeSet<Name>,
+    revision: OnceCell<u64>,
+    /// The table `ordered_destinations`, once something has needed it.
+    pub(super) ordered: OnceCell<BTreeSet<Name>>,
+    pub(super) news: News,
     free_bytes: OnceCell<u64>,
     after_commit: Vec<Box<dyn FnOnce()>>,
+}
+
+/// What a transaction has done that delivery must hear of.
+#[derive(Default)]
+pub struct News {
+    /// The destinations for which something may have come due.
+    pub woken: BTreeSet<Name>,
+    /// Each destination that was paused (true) or resumed, in order.
+    pub pauses: Vec<(Name, bool)>,
 }
 
 impl<'a> Tx<'a> {
@@ -32,7 +46,9 @@ impl<'a> Tx<'a> {
             now,
             numbering: Numbering::default(),
             totals: Changes::default(),
-            woken: BTreeSet::new(),
+            revision: OnceCell::new(),
+            ordered: OnceCell::new(),
+            news: News::default(),
             free_bytes: OnceCell::new(),
             after_commit: Vec::new(),
         }
@@ -40,18 +56,51 @@ impl<'a> Tx<'a> {
 
     /// Notes that something may be due for `destination`.
     pub fn wake(&mut self, destination: &Name) {
-        if !self.woken.contains(destination) {
-            self.woken.insert(destination.clone());
+        if !self.news.woken.contains(destination) {
+            self.news.woken.insert(destination.clone());
         }
     }
 
-    pub fn take_woken(&mut self) -> BTreeSet<Name> {
-        std::mem::take(&mut self.woken)
+    pub fn woken(&self) -> Vec<Name> {
+        self.news.woken.iter().cloned().collect()
+    }
+
+    pub fn take_news(&mut self) -> News {
+        std::mem::take(&mut self.news)
+    }
+
+    /// This transaction's revision, to stamp what it changes. It is never below the time in microseconds, so that it
+    /// goes on rising after a restore.
+    pub(super) fn revision(&self) -> Result<u64> {
+        if let Some(revision) = self.revision.get() {
+            return Ok(*revision);
+        }
+        let next = (inbox::revision(self)? + 1).max(self.now.as_microsecond().try_into().unwrap_or(0));
+        Ok(*self.revision.get_or_init(|| next))
     }
 
     /// Runs `action` on the writer's thread once the transaction is on disk. If it fails, `action` is dropped.
     pub fn after_commit(&mut self, action: impl FnOnce() + 'static) {
         self.after_commit.push(Box::new(action));
+    }
+
+    /// Runs `work` so that its failure undoes only its own changes, and is returned as the inner error.
+    /// The outer error is for a failure that has cost the whole transaction.
+    pub fn isolated<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Result<T>> {
+        self.run("SAVEPOINT part", [])?;
+        let (numbering, totals, actions) = (self.numbering.clone(), self.totals.len(), self.after_commit.len());
+        let result = match work(self) {
+            Err(error) if self.is_autocommit() => return Err(error),
+            result => result,
+        };
+        if result.is_err() {
+            self.run("ROLLBACK TO part", [])?;
+            self.numbering = numbering;
+            self.totals.truncate(totals);
+            self.after_commit.truncate(actions);
+        }
+        self.run("RELEASE part", [])?;
+        Ok(result)
     }
 
     pub fn free_bytes(&self) -> u64 {
@@ -70,6 +119,9 @@ impl<'a> Tx<'a> {
     pub(super) fn commit(&mut self) -> Result<()> {
         self.numbering.save(self)?;
         self.totals.save(self)?;
+        if let Some(revision) = self.revision.get() {
+            self.run("UPDATE inbox SET revision = ?", [revision])?;
+        }
         self.run("COMMIT", []).map(drop)
     }
 

@@ -1,8 +1,8 @@
 //! The one thread that writes. It commits whatever has queued, with no timer: the sync of one batch gathers the next.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -19,24 +19,71 @@ use crate::model::Clock;
 const LONGEST_BATCH: Duration = Duration::from_millis(4);
 
 type Job = Box<dyn FnOnce(&mut Tx) -> Result<()> + Send>;
-type Hook = Box<dyn Fn(&mut Tx) -> Result<()> + Send + Sync>;
+
+enum Message {
+    Job(Job),
+    /// The participant has something to do.
+    Wake,
+    Attach(Box<dyn Participant>),
+    Stop,
+}
+
+/// Has the last word in every transaction, on the writer's thread. This is how delivery marks what a transaction made
+/// due in that same transaction.
+pub trait Participant: Send {
+    /// When it next needs a transaction, even if nothing else does.
+    fn due_at(&self) -> Option<Instant>;
+
+    /// How it would like the open batch to end, given what a commit has lately taken.
+    fn batch_limits(&self, commit_time: Duration) -> BatchLimits;
+
+    fn before_commit(&mut self, tx: &mut Tx) -> Result<()>;
+
+    /// The transaction is on disk. Nobody else has been told yet.
+    fn committed(&mut self);
+
+    /// The transaction has failed, perhaps before `before_commit`.
+    fn rolled_back(&mut self);
+}
+
+/// Both count from the start of the batch.
+#[derive(Clone, Copy)]
+pub struct BatchLimits {
+    /// Until then, an empty queue does not end the batch.
+    pub shortest: Duration,
+    pub longest: Duration,
+}
+
+impl Default for BatchLimits {
+    fn default() -> Self {
+        Self { shortest: Duration::ZERO, longest: LONGEST_BATCH }
+    }
+}
+
+/// Starts a transaction for the participant's sake. It does not keep the store open.
+#[derive(Clone)]
+pub struct WriterWaker(mpsc::Sender<Message>);
+
+impl WriterWaker {
+    pub fn wake(&self) {
+        let _ = self.0.send(Message::Wake);
+    }
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot write to the database: {0}")]
 pub struct WriteFailed(Arc<str>);
 
 pub(super) struct Writer {
-    jobs: mpsc::Sender<Option<Job>>,
+    messages: mpsc::Sender<Message>,
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
 
 #[derive(Default)]
 struct Shared {
-    hook: OnceLock<Hook>,
     busy_since: Mutex<Option<Instant>>,
     failure: Mutex<Option<WriteFailed>>,
-    failures: AtomicU64,
     /// Writes that miss the damage still succeed, so no success clears the failure.
     is_damaged: AtomicBool,
 }
@@ -44,17 +91,18 @@ struct Shared {
 impl Writer {
     pub fn start(mut db: Connection, dir: &DataDir, checkpoints: Checkpoints, clock: Clock) -> anyhow::Result<Self> {
         let checkpointer = Checkpointer::start(&mut db, dir, checkpoints)?;
-        let (jobs, queue) = mpsc::channel();
+        let (messages, queue) = mpsc::channel();
         let shared = Arc::<Shared>::default();
-        let worker = Worker { db, checkpointer, queue, shared: shared.clone(), dir: dir.clone(), clock };
+        let intake = Intake { queue, participant: None, is_stopping: false, commit_time: Duration::ZERO };
+        let worker = Worker { db, checkpointer, intake, shared: shared.clone(), dir: dir.clone(), clock };
         let thread = thread::Builder::new().name("writer".into()).spawn(|| worker.run())?;
-        Ok(Self { jobs, shared, thread: Some(thread) })
+        Ok(Self { messages, shared, thread: Some(thread) })
     }
 
     pub fn submit<T: Send + 'static>(&self, work: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Commit<T> {
         let (answer, result) = oneshot::channel();
         // A failed transaction drops `answer` unsent, and only once it has noted the cause.
-        let _ = self.jobs.send(Some(Box::new(|tx| {
+        let _ = self.messages.send(Message::Job(Box::new(|tx| {
             let (value, result) = work(tx).map_or_else(|error| (None, Err(error)), |value| (Some(value), Ok(())));
             tx.after_commit(|| drop(value.map(|value| answer.send(value))));
             result
@@ -62,16 +110,16 @@ impl Writer {
         Commit { result, shared: self.shared.clone() }
     }
 
-    pub fn set_hook(&self, hook: Hook) {
-        assert!(self.shared.hook.set(hook).is_ok(), "a store has one hook");
+    pub fn attach(&self, participant: Box<dyn Participant>) {
+        let _ = self.messages.send(Message::Attach(participant));
+    }
+
+    pub fn waker(&self) -> WriterWaker {
+        WriterWaker(self.messages.clone())
     }
 
     pub fn busy_for(&self) -> Duration {
         self.shared.busy_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
-    }
-
-    pub fn failures(&self) -> u64 {
-        self.shared.failures.load(Ordering::Relaxed)
     }
 
     pub fn failure(&self) -> Option<WriteFailed> {
@@ -81,7 +129,7 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let _ = self.jobs.send(None);
+        let _ = self.messages.send(Message::Stop);
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();
         }
@@ -92,62 +140,122 @@ struct Worker {
     // Before the checkpointer, whose descriptor must outlive every connection.
     db: Connection,
     checkpointer: Checkpointer,
-    /// `None` asks the thread to stop.
-    queue: mpsc::Receiver<Option<Job>>,
+    intake: Intake,
     shared: Arc<Shared>,
     dir: DataDir,
     clock: Clock,
 }
 
+/// Decides what goes into each batch.
+struct Intake {
+    queue: mpsc::Receiver<Message>,
+    participant: Option<Box<dyn Participant>>,
+    is_stopping: bool,
+    /// A moving average of the commits that wrote something.
+    commit_time: Duration,
+}
+
+impl Intake {
+    /// Waits for a reason to begin a transaction, and returns its first job if that was the reason.
+    fn wait(&mut self) -> Option<Job> {
+        let message = match self.participant.as_ref().and_then(|participant| participant.due_at()) {
+            Some(due_at) => self.queue.recv_timeout(due_at.saturating_duration_since(Instant::now())).ok()?,
+            None => self.queue.recv().unwrap_or(Message::Stop),
+        };
+        self.take(message)
+    }
+
+    /// The next job for the batch that began at `started`.
+    fn next(&mut self, started: Instant) -> Option<Job> {
+        while !self.is_stopping {
+            let limits = self.participant.as_ref().map(|participant| participant.batch_limits(self.commit_time));
+            let (BatchLimits { shortest, longest }, elapsed) = (limits.unwrap_or_default(), started.elapsed());
+            if elapsed >= longest {
+                break;
+            }
+            let message = match shortest.checked_sub(elapsed) {
+                Some(rest) => self.queue.recv_timeout(rest).ok()?,
+                None => self.queue.try_recv().ok()?,
+            };
+            if let Some(job) = self.take(message) {
+                return Some(job);
+            }
+        }
+        None
+    }
+
+    /// Drops every queued job, which tells its sender that it has failed.
+    fn fail_queued(&mut self) {
+        while let Ok(message) = self.queue.try_recv() {
+            self.take(message);
+        }
+    }
+
+    fn take(&mut self, message: Message) -> Option<Job> {
+        match message {
+            Message::Job(job) => return Some(job),
+            Message::Wake => {}
+            Message::Attach(participant) => self.participant = Some(participant),
+            Message::Stop => self.is_stopping = true,
+        }
+        None
+    }
+}
+
 impl Worker {
     fn run(mut self) {
-        let mut stopping = false;
-        while !stopping && let Ok(Some(first)) = self.queue.recv() {
-            let started = Instant::now();
-            *self.shared.busy_since.lock() = Some(started);
-            let rest = std::iter::from_fn(|| {
-                let job = (started.elapsed() < LONGEST_BATCH).then(|| self.queue.try_recv().ok())??;
-                stopping = job.is_none();
-                job
-            });
-            match self.transact(first, rest) {
+        while !self.intake.is_stopping {
+            let first = self.intake.wait();
+            if self.intake.is_stopping {
+                break;
+            }
+            *self.shared.busy_since.lock() = Some(Instant::now());
+            match self.transact(first) {
                 Ok(()) => self.checkpointer.after_commit(&self.db),
-                Err(Failed::ToBegin) => stopping |= self.queue.try_iter().any(|job| job.is_none()),
-                Err(Failed::Later) => self.checkpointer.after_failure(&self.db),
+                Err(failed) => {
+                    match failed {
+                        Failed::ToBegin => self.intake.fail_queued(),
+                        Failed::Later => self.checkpointer.after_failure(&self.db),
+                    }
+                    self.intake.participant.iter_mut().for_each(|participant| participant.rolled_back());
+                }
             }
             *self.shared.busy_since.lock() = None;
         }
         self.checkpointer.stop();
     }
 
-    fn transact(&self, first: Job, rest: impl Iterator<Item = Job>) -> Result<(), Failed> {
+    fn transact(&mut self, first: Option<Job>) -> Result<(), Failed> {
         let mut tx = Tx::new(&self.db, &self.dir, self.clock.now());
         if let Err(error) = tx.begin() {
             self.fail(&error);
             return Err(Failed::ToBegin);
         }
-        let changes_before = self.db.total_changes();
-        let result = std::iter::once(first)
-            .chain(rest)
+        let (started, changes_before, intake) = (Instant::now(), self.db.total_changes(), &mut self.intake);
+        let result = (first.into_iter().chain(std::iter::from_fn(|| intake.next(started))))
             .try_for_each(|job| job(&mut tx))
-            .and_then(|()| self.shared.hook.get().map_or(Ok(()), |hook| hook(&mut tx)))
-            .and_then(|()| tx.commit());
-        if let Err(error) = result {
+            .and_then(|()| {
+                intake.participant.as_mut().map_or(Ok(()), |participant| participant.before_commit(&mut tx))
+            });
+        let committing = Instant::now();
+        if let Err(error) = result.and_then(|()| tx.commit()) {
             // SQLite may have rolled back already.
             let _ = tx.run("ROLLBACK", []);
             self.fail(&error);
             return Err(Failed::Later);
         }
-        let is_cured = self.db.total_changes() != changes_before && !self.shared.is_damaged.load(Ordering::Relaxed);
-        if is_cured && self.shared.failure.lock().take().is_some() {
-            tracing::info!("writing to the database again");
+        if self.db.total_changes() != changes_before {
+            intake.commit_time = (intake.commit_time * 7 + committing.elapsed()) / 8;
+            if !self.shared.is_damaged.load(Ordering::Relaxed) && self.shared.failure.lock().take().is_some() {
+                tracing::info!("writing to the database again");
+            }
         }
+        intake.participant.iter_mut().for_each(|participant| participant.committed());
         tx.announce();
         Ok(())
     }
 
     fn fail(&self, error: &rusqlite::Error) {
-        self.shared.failures.fetch_add(1, Ordering::Relaxed);
         self.shared
             .is_damaged
             .fetch_or(error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt), Ordering::Relaxed);

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Top to bottom. A module may import only from the rows below its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["server"],
     &["admin"],
     &["ingest", "delivery", "chores"],
     &["inbox"],
     &["config", "store", "activity"],
+    &["destination"],
     &["provider", "route", "net"],
     &["setting"],
     &["template"],

@@ -27,6 +27,17 @@ pub enum Answer {
     Raw(&'static str),
 }
 
+/// What to do about `Expect: 100-continue`, before the body has come.
+#[derive(Clone, Copy)]
+pub enum Expectation {
+    Continue,
+    /// Waits for the body, as a server does that has never heard of the header.
+    Ignore,
+    Reset,
+    /// Answers at once, and closes the connection.
+    Answer(u16),
+}
+
 #[derive(Clone, Debug)]
 pub struct Received {
     pub request: Request,
@@ -48,10 +59,12 @@ impl Deref for Received {
 }
 
 type Script = Arc<dyn Fn(&Received) -> Answer + Send + Sync>;
+type OnExpect = Arc<dyn Fn(&Request) -> Expectation + Send + Sync>;
 
 #[derive(Default)]
 struct Shared {
     script: Mutex<Option<Script>>,
+    on_expect: Mutex<Option<OnExpect>>,
     received: Mutex<Vec<Received>>,
     is_forgetful: AtomicBool,
     idle_limit: Mutex<Option<Duration>>,
@@ -120,6 +133,10 @@ impl App {
 
     pub fn answer(&self, script: impl Fn(&Received) -> Answer + Send + Sync + 'static) {
         *self.shared.script.lock() = Some(Arc::new(script));
+    }
+
+    pub fn on_expect(&self, choose: impl Fn(&Request) -> Expectation + Send + Sync + 'static) {
+        *self.shared.on_expect.lock() = Some(Arc::new(choose));
     }
 
     pub fn answer_all(&self, status: u16) {
@@ -229,7 +246,23 @@ impl Shared {
         let stream = std::net::TcpStream::from(socket);
         stream.set_read_timeout(*self.idle_limit.lock()).unwrap();
         let mut reader = BufReader::new(&stream);
-        while let Ok(request) = Request::read(&mut reader) {
+        while let Ok(mut request) = Request::read_head(&mut reader) {
+            if request.expects_continue() {
+                let on_expect = self.on_expect.lock().clone();
+                let reply = on_expect.map_or(Expectation::Continue, |choose| choose(&request));
+                let line = match reply {
+                    Expectation::Continue => "HTTP/1.1 100 Continue\r\n\r\n",
+                    Expectation::Ignore => "",
+                    Expectation::Reset => return reset_on_close(&stream),
+                    Expectation::Answer(status) => {
+                        return drop((&stream).write_all(&Response::new(status, "").to_bytes()));
+                    }
+                };
+                let _ = (&stream).write_all(line.as_bytes());
+            }
+            if request.read_body(&mut reader).is_err() {
+                return;
+            }
             let request = Received { request, at: Instant::now() };
             // Chosen first, so that a test which has seen a request cannot change the answer to it.
             let script = self.script.lock().clone();

@@ -75,9 +75,18 @@ impl Request {
         Connection::open(addr)?.send(self)
     }
 
-    pub(super) fn read(reader: &mut impl BufRead) -> io::Result<Self> {
-        let ([method, target], headers, body) = read_message(reader)?;
-        Ok(Self { method, target, headers, body })
+    /// Reads up to the body.
+    pub fn read_head(reader: &mut impl BufRead) -> io::Result<Self> {
+        let ([method, target], headers) = read_head(reader)?;
+        Ok(Self { method, target, headers, body: Vec::new() })
+    }
+
+    pub fn read_body(&mut self, reader: &mut impl BufRead) -> io::Result<()> {
+        read_body(reader, &self.headers).map(|body| self.body = body)
+    }
+
+    pub fn expects_continue(&self) -> bool {
+        self.headers.get("Expect") == Some("100-continue")
     }
 }
 
@@ -135,7 +144,8 @@ impl Connection {
     }
 
     pub fn response(&mut self) -> io::Result<Response> {
-        let ([_, status], headers, body) = read_message(&mut self.0)?;
+        let ([_, status], headers) = read_head(&mut self.0)?;
+        let body = read_body(&mut self.0, &headers)?;
         Ok(Response { status: status.parse().map_err(io::Error::other)?, headers, body })
     }
 
@@ -160,8 +170,8 @@ fn write_message(first_line: &str, headers: &Headers, body: &[u8]) -> Vec<u8> {
     [head.as_bytes(), b"\r\n", body].concat()
 }
 
-/// The first two words of the first line, the headers and the body.
-fn read_message(reader: &mut impl BufRead) -> io::Result<([String; 2], Headers, Vec<u8>)> {
+/// The first two words of the first line, and the headers.
+fn read_head(reader: &mut impl BufRead) -> io::Result<([String; 2], Headers)> {
     let first_line = read_line(reader)?;
     let mut words = first_line.split(' ');
     let words = [(); 2].map(|()| words.next().unwrap_or_default().to_owned());
@@ -169,6 +179,10 @@ fn read_message(reader: &mut impl BufRead) -> io::Result<([String; 2], Headers, 
     while let Some((name, value)) = read_line(reader)?.split_once(':') {
         headers.0.push((name.into(), value.trim().into()));
     }
+    Ok((words, headers))
+}
+
+fn read_body(reader: &mut impl BufRead, headers: &Headers) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
     if headers.get("Transfer-Encoding").is_some() {
         loop {
@@ -182,7 +196,7 @@ fn read_message(reader: &mut impl BufRead) -> io::Result<([String; 2], Headers, 
     } else if let Some(length) = headers.get("Content-Length") {
         read_more(reader, &mut body, length.parse().map_err(io::Error::other)?)?;
     }
-    Ok((words, headers, body))
+    Ok(body)
 }
 
 fn read_more(reader: &mut impl Read, body: &mut Vec<u8>, size: usize) -> io::Result<()> {

@@ -17,7 +17,7 @@ mod traffic;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use app::{Answer, App, Received};
+pub use app::{Answer, App, Expectation, Received};
 pub use hookbox::{BINARY, Hookbox};
 pub use http::{Connection, Headers, Request, Response};
 pub use panel::{API_TOKEN, admin};

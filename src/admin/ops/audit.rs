@@ -10,15 +10,12 @@ use super::{List, Page};
 use crate::admin::{Admin, Operation, Result};
 use crate::model::{Attempt, Event, Filter, Name, Reason, Tally};
 use crate::store::actions::{self, Action};
-use crate::store::search::{self, Order};
 use crate::store::tallies::{self, Span};
-use crate::store::{events, totals};
+use crate::store::{attempts, totals};
 
 const ACTIONS_PAGE: usize = 100;
 /// How many dead letters of a group are shown.
 const SAMPLE: usize = 5;
-/// How many bodies one page of a search by text reads.
-const SEARCH_STEP: usize = 3000;
 
 /// The dead letters that share a destination and a reason.
 #[derive(Serialize)]
@@ -54,17 +51,9 @@ pub struct Slice {
 }
 
 impl Admin {
-    /// As [`List`], newest first, but a search by text comes back soon enough for a person to wait for it.
+    /// The latest events.
     pub(in crate::admin) fn browse(&self, filter: Filter, cursor: Option<u64>, limit: usize) -> Result<Page> {
-        if filter.grep.is_none() {
-            return List { filter, newest_first: true, cursor, limit }.run(self);
-        }
-        self.check_names(&filter)?;
-        let (high, order) = (cursor.unwrap_or(u64::MAX).saturating_sub(1), Order::NewestFirst);
-        let candidates = self.inbox.store.read(|db| search::seqs(db, &filter, 0..=high, order, SEARCH_STEP))?;
-        let low = candidates.get(SEARCH_STEP - 1).copied();
-        let page = self.page(&filter, low.unwrap_or(0)..=high, order, limit)?;
-        Ok(Page { next: page.next.or(low), ..page })
+        List { filter, newest_first: true, cursor, limit }.run(self)
     }
 
     pub(in crate::admin) fn dead_counts(&self) -> Result<BTreeMap<(Name, Reason), u64>> {
@@ -82,7 +71,7 @@ impl Admin {
             let filter =
                 Filter { destinations: vec![destination.to_string()], reasons: vec![reason], ..Filter::default() };
             let letter = |event: Event| {
-                let attempts = self.inbox.store.read(|db| events::attempts(db, event.seq))?;
+                let attempts = self.inbox.store.read(|db| attempts::of_event(db, event.seq))?;
                 let last_attempt = attempts.into_iter().rfind(|attempt| attempt.destination == destination);
                 Ok(DeadLetter { event, last_attempt })
             };
@@ -123,7 +112,7 @@ impl Admin {
     /// An event's seq and its body, or that of its `whole` request: inflated, with credentials masked.
     pub(in crate::admin) fn masked_body(&self, event: &str, whole: bool) -> Result<(u64, Bytes)> {
         let (record, opened) = self.open_event(event)?;
-        let body = if whole { opened.plain } else { record.place.envelope(&opened.plain) };
+        let body = if whole { opened.plain } else { opened.envelope(&record.place)? };
         Ok((record.seq, self.masked(&record.source, body)))
     }
 }

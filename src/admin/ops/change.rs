@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +7,7 @@ use super::{Page, lookup};
 use crate::admin::{Admin, Error, Operation, Result};
 use crate::model::{Delivery, Event, Filter, Name, Reason, Status};
 use crate::store::search::Order;
-use crate::store::{self, arrivals, queue};
+use crate::store::{self, arrivals, inbox, queue};
 
 /// Events changed in one commit: a few milliseconds of the writer's time.
 const PAGE: usize = 400;
@@ -27,9 +28,11 @@ pub struct Change {
     pub events: Vec<String>,
     pub filter: Filter,
     pub dry_run: bool,
-    /// The last seq to look at. `None` means the latest when the first page runs, so that it comes to an end.
+    /// Whatever has arrived or changed since this revision of the database is left alone. So a change that is given its
+    /// rehearsal's revision acts on what that counted, and only once. `None` means the latest when the first page runs.
     pub through: Option<u64>,
-    after: u64,
+    /// The seqs that are left to look at, once the first page has run.
+    rest: Option<RangeInclusive<u64>>,
     log_id: Option<u64>,
 }
 
@@ -46,7 +49,9 @@ pub struct Changed {
     /// Numbers that were taken for seqs, and are also the keys of other events.
     pub also_keys: Vec<String>,
     pub dry_run: bool,
-    /// The last seq that was looked at.
+    /// Deliveries that match, and were left alone because they are in flight.
+    pub in_flight: u64,
+    /// The revision of the database that was counted.
     pub through: u64,
 }
 
@@ -55,7 +60,7 @@ type Plan = Vec<(Event, Vec<Name>)>;
 
 impl Change {
     pub fn new(verb: Verb, events: Vec<String>, filter: Filter, dry_run: bool) -> Self {
-        Self { verb, events, filter, dry_run, through: None, after: 0, log_id: None }
+        Self { verb, events, filter, dry_run, through: None, rest: None, log_id: None }
     }
 
     /// The same change as a dry run.
@@ -79,7 +84,20 @@ impl Change {
         Ok(sum)
     }
 
-    fn select(&self, admin: &Admin, through: u64) -> Result<Page> {
+    /// The revision to go by, and the seqs to look at.
+    fn bounds(&self, admin: &Admin) -> Result<(u64, RangeInclusive<u64>)> {
+        if let Some(bounds) = self.through.zip(self.rest.clone()) {
+            return Ok(bounds);
+        }
+        let (through, is_current, last_seq) = admin.inbox.store.read(|db| {
+            let through = self.through.map_or_else(|| inbox::revision(db), Ok)?;
+            Ok((through, inbox::is_count_current(db, through)?, arrivals::last_seq(db)?))
+        })?;
+        let stale = "that count is not this database's, or a restore or new routes have outdated it; count again";
+        if is_current { Ok((through, 1..=last_seq)) } else { Err(Error::Usage(stale.into())) }
+    }
+
+    fn select(&self, admin: &Admin, seqs: RangeInclusive<u64>) -> Result<Page> {
         // A delivery that succeeded is sent again only for an event that `list` shows under the same filter.
         let by_any_delivery = !self.filter.statuses.contains(&Status::Delivered);
         let mut filter = Filter { by_any_delivery, ..self.filter.clone() };
@@ -88,7 +106,7 @@ impl Change {
             filter.destinations.clear();
         }
         if self.events.is_empty() {
-            return admin.page(&filter, self.after + 1..=through, Order::OldestFirst, PAGE);
+            return admin.page(&filter, seqs, Order::OldestFirst, PAGE);
         }
         let mut seqs = self.events.iter().map(|name| admin.find_event(name, &filter)).collect::<Result<Vec<_>>>()?;
         seqs.sort_unstable();
@@ -119,7 +137,12 @@ impl Change {
     }
 
     /// Also returns how many events have nowhere to go.
-    fn plan(&self, admin: &Admin, events: Vec<Event>) -> Result<(Plan, u64)> {
+    fn plan(&self, admin: &Admin, mut events: Vec<Event>, through: u64) -> Result<(Plan, u64)> {
+        // An event counts as delivered only when all of its deliveries are, so a change to any may be why it is here.
+        let is_by_all = self.filter.statuses.contains(&Status::Delivered);
+        events.retain(|it| {
+            it.revision <= through && !(is_by_all && it.deliveries.iter().any(|it| it.revision > through))
+        });
         let (mut plan, mut unroutable) = (Vec::new(), 0);
         if self.verb == Verb::Discard {
             for event in events {
@@ -137,8 +160,24 @@ impl Change {
                 plan.push((event, destinations));
             }
         }
+        for (event, destinations) in &mut plan {
+            destinations.retain(|name| delivery(event, name).is_none_or(|delivery| delivery.revision <= through));
+        }
         Ok((plan, unroutable))
     }
+}
+
+/// An attempt that is under way cannot be made any sooner. Returns how many were left out.
+fn leave_out_in_flight(admin: &Admin, plan: &mut Plan) -> Result<u64> {
+    let in_flight = admin.inbox.store.read(queue::marks::entries)?;
+    let in_flight: BTreeSet<_> = in_flight.iter().map(|entry| (entry.seq, &*entry.destination)).collect();
+    let mut left_out = 0;
+    for (event, destinations) in plan {
+        let is_pending = |name: &Name| delivery(event, name).is_some_and(|it| it.status == Status::Pending);
+        left_out +=
+            destinations.extract_if(.., |name| is_pending(name) && in_flight.contains(&(event.seq, name))).count();
+    }
+    Ok(left_out as u64)
 }
 
 fn delivery<'a>(event: &'a Event, destination: &str) -> Option<&'a Delivery> {
@@ -166,11 +205,11 @@ impl Operation for Change {
                 admin.inbox.config().destinations.keys().map(|name| &**name),
             )?;
         }
-        let through = self.through.map_or_else(|| store.read(arrivals::last_seq), Ok)?;
-        let Page { events, next } = self.select(admin, through)?;
-        let (plan, unroutable) = self.plan(admin, events)?;
-
-        let mut changed = Changed { unroutable, dry_run: self.dry_run, through, ..Changed::default() };
+        let (through, seqs) = self.bounds(admin)?;
+        let Page { events, next } = self.select(admin, seqs.clone())?;
+        let (mut plan, unroutable) = self.plan(admin, events, through)?;
+        let in_flight = if verb == Verb::Replay { leave_out_in_flight(admin, &mut plan)? } else { 0 };
+        let mut changed = Changed { unroutable, in_flight, dry_run: self.dry_run, through, ..Changed::default() };
         for name in &self.events {
             changed.also_keys.extend(admin.is_also_a_key(name, &self.filter)?.then(|| name.clone()));
         }
@@ -185,14 +224,17 @@ impl Operation for Change {
                 for (event, destinations) in plan {
                     let done = destinations
                         .into_iter()
-                        .filter_map(|to| apply(tx, &event, &to).map(|did| did.then_some(to)).transpose());
+                        .filter_map(|to| apply(tx, &event, &to, through).map(|did| did.then_some(to)).transpose());
                     changed.count(&event, &done.collect::<store::Result<Vec<_>>>()?);
                 }
                 Ok((Some(entry.log(tx, changed.deliveries)?), changed))
             });
             (log_id, changed) = commit.wait()?;
         }
-        Ok((changed, next.map(|after| Self { through: Some(through), after, log_id, ..self })))
+        Ok((
+            changed,
+            next.map(|after| Self { through: Some(through), rest: Some(after + 1..=*seqs.end()), log_id, ..self }),
+        ))
     }
 }
 
@@ -212,6 +254,7 @@ impl Changed {
         self.unknown += page.unknown;
         self.also_keys.extend(page.also_keys);
         self.unroutable += page.unroutable;
+        self.in_flight += page.in_flight;
         page.by_status.into_iter().for_each(|(status, count)| *self.by_status.entry(status).or_default() += count);
         (self.dry_run, self.through) = (page.dry_run, page.through);
     }

@@ -1,12 +1,10 @@
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::config::{Config, HeaderText, HttpTarget, Target};
-use crate::delivery::{Parcel, forwarded_request};
-use crate::model::{Event, Request};
+use crate::destination::{Outgoing, Preview};
+use crate::model::{Outcome, Request};
 use crate::store::events;
 
 /// A larger body is piped from `hookbox show --body` rather than written out.
@@ -28,31 +26,32 @@ impl Operation for Curl {
     fn run(self, admin: &Admin) -> Result<String> {
         let (event, opened) = admin.open_event(&self.event)?;
         let (config, store) = (admin.inbox.config(), &admin.inbox.store);
-        let endpoint = config.endpoint(&event.source).ok().map(|(_, endpoint)| endpoint);
-        let credentials = config.credentials(&event.source).ok();
-        let (now, credentials) = (store.now(), credentials.as_ref());
-        let parcel = Parcel { event: &event, opened: &opened, attempt: 1, replay: 0, now, endpoint, credentials };
-
-        let summary = store.read(|db| events::summary(db, event.seq))?;
-        let mut words = vec!["curl -g".to_owned()];
-        let (mut request, site) = match summary.and_then(|event| first_http(&config, &event)) {
-            Some(target) => {
-                let socket = target.unix_socket.as_ref().map(|path| path.as_os_str().as_bytes());
-                words.extend(socket.map(|path| format!("--unix-socket {}", quote(path))));
-                (without_own_headers(&parcel, &target)?, shown_site(&target))
-            }
-            None => {
-                let scheme = if config.tls.is_some() { "https" } else { "http" };
-                let listen = admin.server.map_or(config.listen, |server| server.listen);
-                (parcel.request(), Some(format!("{scheme}://{listen}")))
-            }
+        let (credentials, opened) = (config.credentials(&event.source).ok(), std::sync::Arc::new(opened));
+        let sender = config.sender(&event.source, credentials.as_ref());
+        let (queued_at, now, lease) = (event.received_at, store.now(), Box::new(()));
+        let outgoing =
+            Outgoing { event: &event, opened, sender, attempt: 1, replay: 0, queued_at, now, may_repeat: false, lease };
+        let deliveries = store.read(|db| events::summary(db, event.seq))?.map_or(Vec::new(), |it| it.deliveries);
+        // A destination whose secrets this shell cannot read is passed over.
+        let transports =
+            deliveries.iter().filter_map(|it| config.transport(config.destinations.get(&it.destination)?).ok());
+        let to_itself = || {
+            let scheme = if config.tls.is_some() { "https" } else { "http" };
+            let site = Some(format!("{scheme}://{}", admin.server.map_or(config.listen, |server| server.listen)));
+            outgoing.as_sent().map(|request| Preview { request, site, unix_socket: None })
         };
-        if let Some(endpoint) = endpoint {
-            endpoint.provider.strip_credentials(&mut request);
+        let preview =
+            transports.into_iter().find_map(|transport| transport.preview(&outgoing)).unwrap_or_else(to_itself);
+        let Preview { mut request, site, unix_socket } =
+            preview.map_err(|outcome: Outcome| Error::Failed(outcome.cause().unwrap_or_default().to_owned()))?;
+        if let Some(sender) = sender {
+            sender.provider.strip_credentials(&mut request);
         }
-        words.extend(arguments(&request, site));
 
-        let plain = event.place.envelope(&opened.plain);
+        let mut words = vec!["curl -g".to_owned()];
+        words.extend(unix_socket.map(|path| format!("--unix-socket {}", quote(path.as_os_str().as_bytes()))));
+        words.extend(arguments(&request, site));
+        let plain = outgoing.opened.envelope(&event.place)?;
         let body = if request.body.len() <= LONGEST_INLINE && admin.masked(&event.source, plain.clone()) == plain {
             printf(&request.body)
         } else {
@@ -61,28 +60,6 @@ impl Operation for Curl {
         };
         Ok(format!("{body} | {}", words.join(" \\\n  ")))
     }
-}
-
-fn first_http(config: &Config, event: &Event) -> Option<Arc<HttpTarget>> {
-    event.deliveries.iter().find_map(|delivery| {
-        let destination = config.destinations.get(&delivery.destination)?;
-        if let Ok(Target::Http(target)) = config.target(destination) { Some(target) } else { None }
-    })
-}
-
-/// A destination's fixed headers are where its credentials go.
-fn without_own_headers(parcel: &Parcel, target: &HttpTarget) -> Result<Request> {
-    let mut request = forwarded_request(parcel, target).map_err(Error::Failed)?;
-    let fixed = target.headers.iter().filter(|(name, text)| name != "host" && matches!(text, HeaderText::Fixed(_)));
-    request.remove_headers(|name| name == "authorization" || fixed.clone().any(|(own, _)| own == name));
-    Ok(request)
-}
-
-/// `None` for a URL that may hold a secret: one kept out of the file, on another machine, or with a query.
-fn shown_site(target: &HttpTarget) -> Option<String> {
-    let has_query = target.url.path_and_query.to_string().contains('?');
-    let site = &target.url.site;
-    (!has_query && !target.path_may_be_secret).then(|| format!("{}://{}", site.scheme(), site.authority))
 }
 
 fn arguments(request: &Request, site: Option<String>) -> Vec<String> {

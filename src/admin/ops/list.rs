@@ -1,18 +1,18 @@
 use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
-use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
+use super::grep::Grep;
 use crate::admin::{Admin, Operation, Result};
-use crate::inbox::LastOpened;
 use crate::model::{Event, Filter};
+use crate::store::events;
 use crate::store::search::{self, Order};
-use crate::store::{self, Connection, events};
 
 /// The most events in a page, and how many a search by text reads in one transaction.
 pub(super) const PAGE: usize = 1000;
-/// How many such transactions one call makes before it returns what it has.
-const GREP_ROUNDS: usize = 20;
+/// After this a search by text returns what it has. So no work goes on for long after its caller has gone.
+const LONGEST_SEARCH: Duration = Duration::from_millis(150);
 
 /// A page of stored events.
 #[derive(Clone, Serialize, Deserialize)]
@@ -58,43 +58,32 @@ impl Admin {
         order: Order,
         limit: usize,
     ) -> Result<Page> {
-        let limit = limit.clamp(1, PAGE);
-        let mut grep = filter.grep.as_ref().map(|text| Grep { text: Finder::new(text), last: LastOpened::default() });
-        let (rounds, candidates) = if grep.is_some() { (GREP_ROUNDS, PAGE) } else { (1, limit) };
+        let (limit, started) = (limit.clamp(1, PAGE), Instant::now());
+        let mut grep = Grep::new(&filter.greps);
+        let candidates = if grep.is_some() { PAGE } else { limit };
         let mut page = Page { events: Vec::new(), next: None };
-        for _ in 0..rounds {
+        loop {
             page.next = self.inbox.store.read(|db| {
                 let seqs = search::seqs(db, filter, within.clone(), order, candidates)?;
                 for &seq in &seqs {
                     if grep.as_mut().map_or(Ok(true), |grep| grep.finds(db, seq))? {
                         page.events.extend(events::summary(db, seq)?);
                     }
-                    if page.events.len() == limit {
+                    // The rest of a batch costs little now that it is open, and much in another call.
+                    let is_late =
+                        grep.as_ref().is_some_and(|grep| grep.has_just_opened) && started.elapsed() > LONGEST_SEARCH;
+                    if page.events.len() == limit || (is_late && seq != seqs[0]) {
                         return Ok(Some(seq));
                     }
                 }
                 Ok(seqs.last().copied().filter(|_| seqs.len() == candidates))
             })?;
             match page.next {
-                Some(seq) if page.events.len() < limit => within = beyond(within, seq, order),
-                _ => break,
+                Some(seq) if page.events.len() < limit && started.elapsed() < LONGEST_SEARCH => {
+                    within = beyond(within, seq, order);
+                }
+                _ => return Ok(page),
             }
         }
-        Ok(page)
-    }
-}
-
-struct Grep<'a> {
-    text: Finder<'a>,
-    last: LastOpened,
-}
-
-impl Grep<'_> {
-    /// Looks in the event's own envelope, so that one item does not match for its neighbours' text.
-    fn finds(&mut self, db: &Connection, seq: u64) -> store::Result<bool> {
-        let Some(record) = events::record(db, seq)? else { return Ok(false) };
-        let Some(opened) = self.last.get(db, record.request)? else { return Ok(false) };
-        let body = record.place.envelope(&opened.plain);
-        Ok([record.key.as_bytes(), record.kind.as_bytes(), &body].iter().any(|bytes| self.text.find(bytes).is_some()))
     }
 }

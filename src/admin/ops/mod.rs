@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod change;
 mod curl;
+mod grep;
 mod list;
 mod lookup;
 mod pause;
@@ -20,7 +21,7 @@ pub use self::audit::{DeadGroup, Period, Slice};
 pub use self::change::{Change, Changed, Verb};
 pub use self::curl::Curl;
 pub use self::list::{List, Page};
-pub use self::pause::Pause;
+pub use self::pause::{IsBusy, Pause};
 pub use self::prune::Prune;
 pub use self::show::{Body, Detail, Head, Show};
 pub use self::states::States;
@@ -39,6 +40,7 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         Change::NAME => run::<Change>,
         Curl::NAME => run::<Curl>,
         Invite::NAME => run::<Invite>,
+        IsBusy::NAME => run::<IsBusy>,
         List::NAME => run::<List>,
         Pause::NAME => run::<Pause>,
         Prune::NAME => run::<Prune>,
@@ -47,7 +49,7 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         States::NAME => run::<States>,
         Status::NAME => run::<Status>,
         Tail::NAME => run::<Tail>,
-        _ => return Err(Error::Failed("the server is another version of hookbox; restart it".into())),
+        _ => return Err(Error::Failed("the running server is another version of hookbox; restart it".into())),
     };
     run(admin, request)
 }

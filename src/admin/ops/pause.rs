@@ -34,3 +34,18 @@ impl Operation for Pause {
         Ok(commit.wait()?)
     }
 }
+
+/// Whether a destination has an attempt in flight, or is paused and still has a connection.
+#[derive(Serialize, Deserialize)]
+pub struct IsBusy {
+    pub destination: String,
+}
+
+impl Operation for IsBusy {
+    const NAME: &str = "is_busy";
+    type Output = bool;
+
+    fn run(self, admin: &Admin) -> Result<bool> {
+        Ok(admin.inbox.activity.board().destinations.get(&*self.destination).is_some_and(|health| health.is_busy))
+    }
+}

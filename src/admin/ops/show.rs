@@ -4,11 +4,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::inbox::Opened;
-use crate::model::{Attempt, Event, Filter};
+use crate::model::{Attempt, Event, Filter, Opened, Record};
 use crate::provider::mask_for_any_preset;
-use crate::store::events::{self, Record, Relatives};
-use crate::store::requests;
+use crate::store::attempts;
+use crate::store::events::{self, Relatives};
 
 /// One event with its request and every attempt.
 #[derive(Serialize, Deserialize)]
@@ -57,11 +56,11 @@ impl Operation for Show {
                 events::summary(db, seq)?,
                 events::relatives(db, &record)?,
                 events::note(db, seq)?,
-                events::attempts(db, seq)?,
+                attempts::of_event(db, seq)?,
             ))
         })?;
         attempts.sort_by_key(|attempt| attempt.started_at);
-        let body = admin.masked(&record.source, record.place.envelope(&opened.plain));
+        let body = admin.masked(&record.source, opened.envelope(&record.place)?);
         let request = opened.received.request;
         let head = Head {
             method: request.method.to_string(),
@@ -91,18 +90,16 @@ impl Operation for Body {
 
     fn run(self, admin: &Admin) -> Result<String> {
         let (record, opened) = admin.open_event(&self.event)?;
-        Ok(BASE64_STANDARD.encode(opened.forwarded(&record.place).body))
+        Ok(BASE64_STANDARD.encode(opened.forwarded(&record.place)?.body))
     }
 }
 
 impl Admin {
     pub(in crate::admin) fn open_event(&self, name: &str) -> Result<(Record, Opened)> {
         let seq = self.find_event(name, &Filter::default())?;
-        let stored = self.inbox.store.read(|db| {
-            let Some(record) = events::record(db, seq)? else { return Ok(None) };
-            Ok(requests::load(db, record.request)?.map(|received| (record, received)))
-        })?;
-        stored.map(|(record, received)| (record, Opened::new(received))).ok_or_else(pruned)
+        let record = self.inbox.store.read(|db| events::record(db, seq))?.ok_or_else(pruned)?;
+        let opened = self.inbox.open(&record)?;
+        Ok((record, opened))
     }
 
     /// An inflated body without the credentials that its provider puts there.

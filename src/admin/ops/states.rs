@@ -2,10 +2,13 @@ use serde::{Deserialize, Serialize};
 
 use super::show::as_text;
 use crate::admin::{Admin, Operation, Result};
-use crate::model::{Filter, State};
-use crate::store::states::{self, StoredState};
+use crate::inbox::LastOpened;
+use crate::model::{Filter, Record, State};
+use crate::store::{self, Connection, states};
 
 const PAGE: usize = 500;
+/// A page ends early once its values hold this much.
+const PAGE_BYTES: usize = 4 << 20;
 
 /// A page of volatile states, and the cursor of the next.
 #[derive(Serialize, Deserialize)]
@@ -20,16 +23,25 @@ impl Operation for States {
 
     fn run(self, admin: &Admin) -> Result<Self::Output> {
         admin.check_names(&Filter { sources: self.source.iter().cloned().collect(), ..Filter::default() })?;
-        let page =
-            admin.inbox.store.read(|db| states::page(db, self.source.as_deref(), self.cursor.unwrap_or(0), PAGE))?;
-        let next = page.get(PAGE - 1).map(|last| last.record.seq);
-        Ok((page.into_iter().map(|stored| admin.state(stored)).collect(), next))
+        Ok(admin.inbox.store.read(|db| {
+            let (mut page, mut bytes, mut last) = (Vec::new(), 0, LastOpened::default());
+            for record in states::page(db, self.source.as_deref(), self.cursor.unwrap_or(0), PAGE)? {
+                let (row, state) = (record.seq, admin.state(db, record, &mut last)?);
+                bytes += state.value.len();
+                page.push(state);
+                if page.len() == PAGE || bytes > PAGE_BYTES {
+                    return Ok((page, Some(row)));
+                }
+            }
+            Ok((page, None))
+        })?)
     }
 }
 
 impl Admin {
-    pub(super) fn state(&self, StoredState { record, received }: StoredState) -> State {
-        let value = as_text(&self.masked(&record.source, received.request.body));
-        State { source: record.source, slot: record.key, kind: record.kind, updated_at: record.received_at, value }
+    pub(super) fn state(&self, db: &Connection, record: Record, last: &mut LastOpened) -> store::Result<State> {
+        let body = last.get(db, &record).and_then(|opened| opened.envelope(&record.place));
+        let value = as_text(&self.masked(&record.source, body.map_err(|error| store::unreadable(record.seq, &error))?));
+        Ok(State { source: record.source, slot: record.key, kind: record.kind, updated_at: record.received_at, value })
     }
 }

@@ -12,7 +12,7 @@ use crate::store::search::Order;
 use crate::store::{arrivals, states};
 
 /// How long a call waits for something to happen.
-const PATIENCE: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// What has happened since the last call. Call it again with the `Tail` that it returns.
 /// Events come from the database, so none is missed, through a slow reader or a restart.
@@ -75,16 +75,19 @@ impl Tail {
         let asks_of_events =
             !Filter { sources: Vec::new(), types: Vec::new(), since: None, ..filter.clone() }.is_empty();
         Ok(match note {
-            Note::Attempt { seq, attempt, next } if filter.takes_destination(&attempt.destination) => admin
+            Note::Attempt { seq, attempt, next, status } if filter.takes_destination(&attempt.destination) => admin
                 .page(filter, seq..=seq, Order::OldestFirst, 1)?
                 .events
                 .pop()
-                .map(|event| attempted(event, attempt, next)),
+                .map(|event| attempted(event, attempt, next, status)),
             Note::Refusal(refusal) if !asks_of_events && filter.types.is_empty() => {
                 filter.takes_source(refusal.source.as_deref().unwrap_or("")).then_some(Line::Refusal(refusal))
             }
             Note::State { id } if !asks_of_events => {
-                let state = admin.inbox.store.read(|db| states::get(db, id))?.map(|stored| admin.state(stored));
+                let read = |db: &_| {
+                    states::get(db, id)?.map(|record| admin.state(db, record, &mut Default::default())).transpose()
+                };
+                let state = admin.inbox.store.read(read)?;
                 let takes_type = |kind: &str| {
                     filter.types.is_empty() || filter.types.iter().any(|glob| WildMatch::new(glob).matches(kind))
                 };
@@ -112,7 +115,7 @@ impl Operation for Tail {
         }
         let has_news = self.after != Some(store.read(arrivals::last_seq)?);
         // The feed is read before the events, so that no attempt comes before its event.
-        let news = feed.read(position, if has_news || position.is_none() { Duration::ZERO } else { PATIENCE });
+        let news = feed.read(position, if has_news || position.is_none() { Duration::ZERO } else { LONGEST_WAIT });
         let last_seq = store.read(arrivals::last_seq)?;
         let page = admin.page(&self.filter, self.after.unwrap_or(last_seq) + 1..=last_seq, Order::OldestFirst, PAGE)?;
         lines.extend(page.events.into_iter().map(Line::Event));
@@ -130,12 +133,11 @@ impl Operation for Tail {
     }
 }
 
-fn attempted(Event { seq, id, source, key, kind, .. }: Event, attempt: Attempt, next: Next) -> Line {
-    let (outcome, reason, retry_in_ms) = match next {
-        Next::Delivered => (Status::Delivered, None, None),
-        Next::Dead(reason) => (Status::Dead, Some(reason), None),
-        Next::Retry(delay) => (Status::Pending, None, Some(delay.as_millis() as u64)),
-        Next::Wait => (Status::Pending, None, None),
+fn attempted(Event { seq, id, source, key, kind, .. }: Event, attempt: Attempt, next: Next, outcome: Status) -> Line {
+    let (reason, retry_in_ms) = match (outcome, next) {
+        (Status::Dead, Next::Dead(reason)) => (Some(reason), None),
+        (Status::Pending, Next::Retry(delay)) => (None, Some(delay.as_millis() as u64)),
+        _ => (None, None),
     };
     Line::Attempt(Attempted { seq, id, source, key, event_type: kind, attempt, outcome, reason, retry_in_ms })
 }

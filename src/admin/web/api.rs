@@ -132,7 +132,7 @@ async fn change(State(admin): State<Admin>, Extension(verb): Extension<Verb>, qu
     if !matches!(body.trim_ascii(), b"" | b"{}") {
         return Err(Error::Usage("parameters go in the query, as in ?dead=true; send no body".into()).into());
     }
-    let mut change = query.change(verb, &admin, "dry_run")?;
+    let mut change = query.change(verb, &admin, &["dry_run"])?;
     change.dry_run = query.flag("dry_run")?;
     Ok(Json(complete(admin, change).await?).into_response())
 }

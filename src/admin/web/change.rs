@@ -1,31 +1,23 @@
 //! Replay and discard, each after a page that shows what it would do; pause and resume.
 
-use std::collections::VecDeque;
-
 use askama::Template;
 use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::response::{Redirect, Response};
-use parking_lot::Mutex;
 
 use super::page::{Page, or_error, render};
 use super::query::{Query, encode};
 use super::{blocking, complete, text};
 use crate::admin::ops::{Change, Changed, Pause, Verb};
 use crate::admin::{Admin, Error, Operation};
-use crate::model::{Status, random};
-
-/// How many confirmations are remembered as used.
-const REMEMBERED: usize = 256;
+use crate::model::Status;
 
 #[derive(Template)]
 #[template(config = "src/admin/web/askama.toml", path = "confirm.html")]
 struct Confirm {
     change: Change,
     plan: Changed,
-    /// Lets this page's form count once, however often it is sent.
-    ticket: u64,
 }
 
 impl Page for Confirm {
@@ -67,9 +59,9 @@ fn origin(Change { verb, events, filter, .. }: &Change) -> String {
 
 pub async fn confirm(State(admin): State<Admin>, Extension(verb): Extension<Verb>, query: Query) -> Response {
     let rehearse = async {
-        let change = query.change(verb, &admin, "ticket")?;
+        let change = query.change(verb, &admin, &[])?;
         let plan = complete(admin.clone(), change.rehearsal()).await?;
-        Ok(Confirm { change, plan, ticket: u64::from_le_bytes(random()) >> 1 })
+        Ok(Confirm { change, plan })
     };
     let page = rehearse.await;
     render(admin, query, |_, _| page).await
@@ -78,25 +70,15 @@ pub async fn confirm(State(admin): State<Admin>, Extension(verb): Extension<Verb
 pub async fn apply(State(admin): State<Admin>, Extension(verb): Extension<Verb>, form: Bytes) -> Response {
     let apply = async {
         let form = Query::parse(&form);
-        let change = form.change(verb, &admin, "ticket")?;
-        if form.number("ticket")?.is_some_and(was_used) {
-            return Err(Error::Usage("This confirmation has been sent already. Actions shows what it did.".into()));
+        let change = form.change(verb, &admin, &[])?;
+        if change.through.is_none() {
+            return Err(Error::Usage("This form does not say what was counted. Go back, and count again.".into()));
         }
         let (back, done) = (origin(&change), if verb == Verb::Replay { "replayed" } else { "discarded" });
         let changed = complete(admin.clone(), change).await?;
         Ok(Redirect::to(&format!("{back}{done}={}", changed.deliveries)))
     };
     or_error(admin.clone(), apply.await).await
-}
-
-/// Without this, a double click would replay what the first click had just delivered.
-fn was_used(ticket: u64) -> bool {
-    static USED: Mutex<VecDeque<u64>> = Mutex::new(VecDeque::new());
-    let mut used = USED.lock();
-    let was_used = used.contains(&ticket);
-    used.push_front(ticket);
-    used.truncate(REMEMBERED);
-    was_used
 }
 
 pub async fn pause(

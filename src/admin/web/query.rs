@@ -69,9 +69,9 @@ impl Query {
         Filter::read(self.terms(), &local(admin.inbox.store.now()), "").map_err(Error::Usage)
     }
 
-    /// A replay or a discard. `also` names a parameter that the caller reads.
-    pub fn change(&self, verb: Verb, admin: &Admin, also: &str) -> Result<Change> {
-        self.allow(&[&Filter::NAMES, &["event", "through", also]])?;
+    /// A replay or a discard. `also` names the parameters that the caller reads.
+    pub fn change(&self, verb: Verb, admin: &Admin, also: &[&str]) -> Result<Change> {
+        self.allow(&[&Filter::NAMES, &["event", "through"], also])?;
         let events = self.all("event").into_iter().map(str::to_owned).collect();
         let mut change = Change::new(verb, events, self.filter(admin)?, false);
         change.through = self.number("through")?;

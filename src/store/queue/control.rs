@@ -1,73 +1,97 @@
-//! Changes to the queue that come from an operator, a new configuration or a jump of the clock.
+//! Changes to the queue that come from an operator, a restore, a new configuration or a jump of the clock.
 
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Result;
 
-use super::{PENDING, add, release_next};
+use super::{DUE_AGAIN, Entry, PENDING, add, condition, entry, marks, order, settle};
 use crate::model::{Event, Name, Reason, Status};
 use crate::store::Tx;
-use crate::store::columns::{Millis, first, reason};
+use crate::store::columns::Millis;
+use crate::store::totals::Condition;
 
-/// How many deliveries one call of [`reconsider`] changes.
+/// How many retries one call of [`hasten_retries`] looks at.
 const PAGE: usize = 500;
 
-fn condition(tx: &Tx, seq: u64, destination: &str) -> Result<Option<(Status, Option<Reason>)>> {
-    let sql = "SELECT status, reason FROM deliveries WHERE seq = ? AND destination = ?";
-    first(tx, sql, (seq, destination), |row| Ok((row.get(0)?, reason(row, 1)?)))
-}
-
-/// Queues `event` for `destination` again, unless that delivery has moved on since `event` was read.
-/// Returns whether it did.
-pub fn replay(tx: &mut Tx, event: &Event, destination: &Name) -> Result<bool> {
-    let seen = event.deliveries.iter().find(|delivery| delivery.destination == *destination);
-    let before = condition(tx, event.seq, destination)?;
-    if before != seen.map(|delivery| (delivery.status, delivery.reason)) {
-        return Ok(false);
-    }
+/// Queues `event` for `destination` again, unless that delivery has changed since the revision `through`.
+/// Returns whether it did. One that is in flight is left alone.
+pub fn replay(tx: &mut Tx, event: &Event, destination: &Name, through: u64) -> Result<bool> {
     let row = (event.seq, destination);
-    match before {
-        None => {
-            if tx.run("UPDATE events SET status = NULL WHERE seq = ?", [event.seq])? == 0 {
-                return Ok(false);
-            }
-            add(tx, event.seq, destination, &event.source, event.entity.as_deref(), 1)?;
+    let replays = match condition(tx, event.seq, destination)? {
+        None if tx.run("UPDATE events SET status = NULL WHERE seq = ?", [event.seq])? == 0 => return Ok(false),
+        None => 0,
+        Some((.., revision)) if revision > through => return Ok(false),
+        Some((PENDING, ..)) if marks::is_marked(tx, event.seq, destination)? => return Ok(false),
+        Some((PENDING, ..)) => {
+            let sql = "UPDATE queue SET phase = iif(phase = 'retry', 'replay', phase), due_at = 0, revision = ?
+                       WHERE seq = ? AND destination = ?";
+            tx.run(sql, (tx.revision()?, event.seq, destination))?;
+            tx.wake(destination);
+            return Ok(true);
         }
-        Some(PENDING) => {
-            let sql = "UPDATE deliveries SET phase = 'replay', due_at = 0
-                       WHERE seq = ? AND destination = ? AND phase = 'retry'";
-            tx.run(sql, row)?;
-        }
-        Some(before) => {
-            let afresh = "UPDATE deliveries
-                          SET status = 'pending', reason = '', phase = 'replay', queued_at = ?3, attempts = 0,
-                              replay = replay + 1
-                          WHERE seq = ?1 AND destination = ?2 AND phase ISNULL";
-            if tx.run(afresh, (event.seq, destination, Millis(tx.now)))? == 0 {
-                // Discarded in flight: the attempt under way is the replay.
-                tx.run("UPDATE deliveries SET status = 'pending' WHERE seq = ? AND destination = ?", row)?;
-            }
+        Some((before, replays, _)) => {
+            tx.run("DELETE FROM outcomes WHERE seq = ? AND destination = ?", row)?;
             tx.totals.add(destination, &event.source, before, -1);
-            tx.totals.add(destination, &event.source, PENDING, 1);
+            replays
         }
-    }
-    tx.wake(destination);
+    };
+    // If it was discarded in flight, the attempt that is under way stands for the replay.
+    let is_under_way = replays_in_flight(tx, event, destination)?;
+    add(tx, event.seq, destination, &event.source, event.entity.as_deref(), replays + u32::from(!is_under_way))?;
     Ok(true)
 }
 
-/// Gives up a dead or pending delivery. Returns whether it was either.
-pub fn discard(tx: &mut Tx, event: &Event, destination: &Name) -> Result<bool> {
-    let Some(before @ (Status::Dead | Status::Pending, _)) = condition(tx, event.seq, destination)? else {
-        return Ok(false);
-    };
+fn replays_in_flight(tx: &Tx, event: &Event, destination: &Name) -> Result<bool> {
+    let was_discarded =
+        event.deliveries.iter().any(|it| it.destination == *destination && it.status == Status::Discarded);
+    Ok(was_discarded && marks::is_marked(tx, event.seq, destination)?)
+}
+
+/// Gives up a dead or pending delivery, unless it has changed since the revision `through`. Returns whether it did.
+pub fn discard(tx: &mut Tx, event: &Event, destination: &Name, through: u64) -> Result<bool> {
+    const DISCARDED: Condition = (Status::Discarded, None);
+    match condition(tx, event.seq, destination)? {
+        Some((.., revision)) if revision > through => Ok(false),
+        Some((before @ (Status::Dead, _), ..)) => {
+            change_outcome(tx, event.seq, destination, &event.source, before, DISCARDED).map(|()| true)
+        }
+        Some((PENDING, ..)) => {
+            let Some(entry) = entry(tx, event.seq, destination)? else { return Ok(false) };
+            settle(tx, &entry, DISCARDED)?;
+            order::release_next(tx, destination, entry.entity.as_deref())?;
+            tx.wake(destination);
+            Ok(true)
+        }
+        _ => Ok(false),
+    }
+}
+
+/// Changes the reason of a dead delivery to `unknown`.
+pub fn doubt(tx: &mut Tx, seq: u64, destination: &Name, source: &Name, before: Reason) -> Result<()> {
+    change_outcome(tx, seq, destination, source, (Status::Dead, Some(before)), (Status::Dead, Some(Reason::Unknown)))
+}
+
+fn change_outcome(
+    tx: &mut Tx,
+    seq: u64,
+    destination: &Name,
+    source: &Name,
+    before: Condition,
+    after: Condition,
+) -> Result<()> {
     tx.run(
-        "UPDATE deliveries SET status = 'discarded', reason = '', phase = iif(phase = 'sending', phase, NULL), due_at = 0
-         WHERE seq = ? AND destination = ?",
-        (event.seq, destination),
+        "UPDATE outcomes SET status = ?, reason = ?, revision = ? WHERE seq = ? AND destination = ?",
+        (after.0, super::reason_text(after.1), tx.revision()?, seq, destination),
     )?;
-    tx.totals.add(destination, &event.source, before, -1);
-    tx.totals.add(destination, &event.source, (Status::Discarded, None), 1);
-    release_next(tx, destination, event.entity.as_deref())?;
-    Ok(true)
+    tx.totals.add(destination, source, before, -1);
+    tx.totals.add(destination, source, after, 1);
+    Ok(())
+}
+
+/// Has a pending delivery count as queued from now.
+pub fn requeue(tx: &Tx, entry: &Entry) -> Result<()> {
+    let queued_at = tx.now.max(entry.queued_at + SignedDuration::from_millis(1));
+    let sql = "UPDATE queue SET queued_at = ? WHERE seq = ? AND destination = ?";
+    tx.run(sql, (Millis(queued_at), entry.seq, &entry.destination)).map(drop)
 }
 
 /// Returns whether that changed anything.
@@ -76,31 +100,29 @@ pub fn set_paused(tx: &mut Tx, destination: &Name, paused: bool) -> Result<bool>
         true => "INSERT OR IGNORE INTO pauses (destination) VALUES (?)",
         false => "DELETE FROM pauses WHERE destination = ?",
     };
-    tx.wake(destination);
+    tx.news.pauses.push((destination.clone(), paused));
     Ok(tx.run(sql, [destination])? == 1)
 }
 
-/// Puts a page of what an earlier configuration set aside back in the queue: orphans, and what is held unless the
-/// destination is `ordered`. Returns the seq to go on after, if there is more.
-pub fn reconsider(tx: &mut Tx, destination: &Name, ordered: bool, after: u64) -> Result<Option<u64>> {
-    let mut statement = tx.prepare_cached(
-        "UPDATE deliveries SET phase = iif(replay = 0, 'live', 'replay')
-         WHERE destination = ?1 AND seq IN (
-             SELECT seq FROM deliveries INDEXED BY deliveries_queue
-             WHERE destination = ?1 AND phase IN ('orphan', iif(?2, 'orphan', 'held')) AND due_at = 0 AND seq > ?3
-             ORDER BY seq LIMIT ?4)
-         RETURNING seq",
-    )?;
-    let seqs: Vec<u64> =
-        statement.query_map((destination, ordered, after, PAGE), |row| row.get(0))?.collect::<Result<_>>()?;
-    drop(statement);
+/// Makes due a page of the retries after `after` that a 502, 503 or 504 caused, for a destination that is back.
+/// Returns the seq to go on after, if there may be more.
+pub fn hasten_retries(tx: &mut Tx, destination: &Name, after: u64) -> Result<Option<u64>> {
+    let page = "SELECT seq FROM queue INDEXED BY queue_retries
+                WHERE destination = ?1 AND phase = 'retry' AND seq > ?2 ORDER BY seq LIMIT ?3";
+    let values = (destination, after, PAGE);
+    let last = tx.prepare_cached(&format!("SELECT max(seq) FROM ({page})"))?.query_row(values, |row| row.get(0))?;
+    let sql = format!(
+        "UPDATE queue SET phase = {DUE_AGAIN}, due_at = 0
+         WHERE destination = ?1 AND seq IN ({page}) AND cause GLOB '50[234] *'"
+    );
+    tx.run(&sql, values)?;
     tx.wake(destination);
-    Ok(seqs.iter().max().copied().filter(|_| seqs.len() == PAGE))
+    Ok(last)
 }
 
-/// Moves a destination's retries along with a clock that has jumped back.
+/// Moves every retry along with a clock that has jumped back.
 pub fn shift_retries(tx: &mut Tx, destination: &Name, jump: SignedDuration) -> Result<()> {
-    let sql = "UPDATE deliveries SET due_at = due_at + ? WHERE destination = ? AND phase = 'retry'";
+    let sql = "UPDATE queue SET due_at = due_at + ? WHERE destination = ? AND phase = 'retry'";
     tx.run(sql, (jump.as_millis() as i64, destination))?;
     tx.wake(destination);
     Ok(())
@@ -108,6 +130,6 @@ pub fn shift_retries(tx: &mut Tx, destination: &Name, jump: SignedDuration) -> R
 
 /// Brings forward the retries due after `latest`, which only a longer `retry.max` or a faster clock can have set.
 pub fn clamp_retries(tx: &Tx, destination: &Name, latest: Timestamp) -> Result<()> {
-    let sql = "UPDATE deliveries SET due_at = ?1 WHERE destination = ?2 AND phase = 'retry' AND due_at > ?1";
+    let sql = "UPDATE queue INDEXED BY queue_by_due SET due_at = ?1 WHERE destination = ?2 AND phase = 'retry' AND due_at > ?1";
     tx.run(sql, (Millis(latest), destination)).map(drop)
 }

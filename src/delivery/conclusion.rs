@@ -1,0 +1,206 @@
+//! What follows from an outcome, and writing that down.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+
+use super::retry::{self, Circumstances};
+use crate::activity::Activity;
+use crate::config::{Config, Destination};
+use crate::inbox::{OwnEvent, Routed};
+use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Outcome, Reason, Record, Status, clipped, elapsed};
+use crate::store::attempts::{self, PackedAttempt};
+use crate::store::queue::{self, Entry};
+use crate::store::{Result, Tx, arrivals, states};
+
+/// Keeps an attempt's row within its page.
+const LONGEST_ERROR: usize = 600;
+
+pub enum Conclusion {
+    Delivery(Verdict),
+    /// A volatile state gets no retry and leaves no record.
+    State {
+        id: u64,
+        source: Name,
+        outcome: Outcome,
+    },
+}
+
+/// Where a delivery goes next, and why.
+pub struct Verdict {
+    /// With its new counts.
+    entry: Entry,
+    next: Next,
+    /// Recorded unless `next` is to wait.
+    attempt: PackedAttempt,
+    /// Set when this delivers an event for the first time.
+    received_at: Option<Timestamp>,
+    emission: Option<Box<Emission>>,
+}
+
+/// The rows that a script returned, which are to become events.
+struct Emission {
+    parent: Record,
+    rows: Vec<String>,
+    is_old: bool,
+    source: Name,
+    config: Arc<Config>,
+}
+
+/// When an attempt began, and how long it took.
+pub type Timing = (Timestamp, Duration);
+
+impl Verdict {
+    pub fn new(mut entry: Entry, outcome: &Outcome, next: Next, (started_at, took): Timing) -> Self {
+        let (status, error, answer, answer_is_cut) = match outcome {
+            Outcome::Answered(answer) => {
+                let redirect = answer.location.as_ref().map(|to| format!("redirects are not followed; Location: {to}"));
+                (Some(answer.status.as_u16()), redirect, answer.body.clone(), answer.is_cut)
+            }
+            other => (None, other.cause().map(|cause| clipped(cause, LONGEST_ERROR)), String::new(), false),
+        };
+        let (destination, number, replay) = (entry.destination.clone(), entry.attempts + 1, entry.replay);
+        let duration_ms = took.as_millis() as u64;
+        let attempt =
+            Attempt { destination, number, replay, started_at, duration_ms, status, error, answer, answer_is_cut };
+        entry.attempts += u32::from(!matches!(next, Next::Wait(_)));
+        entry.losses += u32::from(retry::is_loss(outcome));
+        Self { entry, next, attempt: PackedAttempt::new(attempt), received_at: None, emission: None }
+    }
+
+    /// Makes a write `unknown` that may have gone out without this database's knowing.
+    pub fn doubted(entry: Entry, cause: &str, now: Timestamp) -> Self {
+        Self::new(entry, &Outcome::NoAnswer(cause.to_owned()), Next::Dead(Reason::Unknown), (now, Duration::ZERO))
+    }
+
+    /// Returns the status that the delivery is left with, if an attempt was recorded. `emitted` is how many of a
+    /// script's rows became events.
+    pub fn write(&self, tx: &mut Tx, emitted: Option<usize>) -> Result<Option<Status>> {
+        let Self { entry, next, attempt, .. } = self;
+        let cause = matches!(next, Next::Retry(_) | Next::Wait(_)).then(|| attempt.attempt.summary());
+        let status = queue::advance(tx, entry, *next, cause.as_deref())?.filter(|_| !matches!(next, Next::Wait(_)));
+        status.map_or(Ok(()), |_| attempts::insert(tx, entry.seq, attempt, emitted))?;
+        Ok(status)
+    }
+
+    /// Writes it with the events that it emits, and announces it once `tx` has committed.
+    pub fn record(&self, tx: &mut Tx, activity: &Arc<Activity>) -> Result<()> {
+        let Self { entry, next, attempt, .. } = self;
+        let emitted = self.emission.as_ref().map(|emission| emission.admit(tx, entry, activity)).transpose()?;
+        let Some(status) = self.write(tx, emitted)? else { return Ok(()) };
+
+        let latency = self.received_at.map(|received_at| elapsed(received_at, tx.now));
+        let (activity, seq, source, attempt, next) =
+            (activity.clone(), entry.seq, entry.source.clone(), attempt.attempt.clone(), *next);
+        tx.after_commit(move || {
+            latency.iter().for_each(|latency| activity.delivery_seconds.observe(latency.as_secs_f64()));
+            activity.attempted(seq, &source, attempt, next, status);
+        });
+        Ok(())
+    }
+}
+
+impl Emission {
+    /// The rows become events in the transaction that ends their parent's delivery, so neither outlives the other.
+    /// Returns how many there are.
+    fn admit(&self, tx: &mut Tx, entry: &Entry, activity: &Arc<Activity>) -> Result<usize> {
+        let Self { parent, rows, is_old, source, config } = self;
+        // Their keys may have expired since, and would then not stop a repeat.
+        if *is_old && attempts::has_emitted(tx, entry.seq, &entry.destination)? {
+            return Ok(rows.len());
+        }
+        let first_seq = arrivals::next_seq(tx)?;
+        for (row, number) in rows.iter().zip(1..) {
+            let child = OwnEvent {
+                key: Some(format!("{}:{number}", parent.id)),
+                kind: parent.kind.clone(),
+                caller: parent.caller.clone(),
+                entity: parent.entity.clone(),
+                parent: Some(parent.seq),
+                json: row.clone(),
+            };
+            Routed::own(config, &config.sources[source], child).admit(tx, activity.clone())?;
+        }
+        // The script ran for a delivery that this database has forgotten, as after a restore. So may the rows have left.
+        let doubted = if *is_old { queue::page(tx, first_seq..=u64::MAX >> 1, rows.len())? } else { Vec::new() };
+        for child in
+            doubted.into_iter().filter(|child| !config.destinations[&child.destination].may_repeat(&Method::POST))
+        {
+            let cause = "its parent's script had run before, so it may have been sent then";
+            Verdict::doubted(child, cause, tx.now).record(tx, activity)?;
+        }
+        Ok(rows.len())
+    }
+}
+
+impl Conclusion {
+    pub fn of_attempt(
+        entry: Entry,
+        event: Record,
+        outcome: Outcome,
+        config: &Arc<Config>,
+        may_repeat: bool,
+        is_early: bool,
+        timing: Timing,
+    ) -> Self {
+        let destination = &config.destinations[&entry.destination];
+        let next = match next(&entry, &outcome, destination, may_repeat, timing.0) {
+            // The event was only borrowed to try the destination, so it keeps its budget and its time.
+            Next::Retry(_) | Next::Dead(Reason::Exhausted) if is_early => Next::Wait(Duration::ZERO),
+            next => next,
+        };
+        let mut verdict = Verdict::new(entry, &outcome, next, timing);
+        verdict.received_at = (next == Next::Delivered && verdict.entry.replay == 0).then_some(event.received_at);
+        if let (Outcome::Taken { rows, is_old }, Some(source)) = (outcome, destination.traits.emit.clone()) {
+            verdict.emission = Some(Emission { parent: event, rows, is_old, source, config: config.clone() }.into());
+        }
+        Self::Delivery(verdict)
+    }
+
+    /// For a delivery that has failed without leaving.
+    pub fn unsent(entry: Entry, outcome: Outcome, destination: &Destination, now: Timestamp) -> Self {
+        let next = next(&entry, &outcome, destination, true, now);
+        Self::Delivery(Verdict::new(entry, &outcome, next, (now, Duration::ZERO)))
+    }
+
+    pub fn of_state(state: Record, outcome: Outcome) -> Self {
+        Self::State { id: state.seq, source: state.source, outcome }
+    }
+
+    pub fn is_replay(&self) -> bool {
+        matches!(self, Self::Delivery(verdict) if verdict.entry.replay > 0)
+    }
+
+    pub fn record(&self, tx: &mut Tx, destination: &Name, activity: &Arc<Activity>) -> Result<()> {
+        let (id, source, outcome) = match self {
+            Self::Delivery(verdict) => return verdict.record(tx, activity),
+            Self::State { id, source, outcome } => (*id, source.clone(), outcome),
+        };
+        let failure = match outcome {
+            Outcome::Unreachable(_) | Outcome::Unavailable(_) | Outcome::Withheld(_) => {
+                return states::mark_unsent(tx, destination, id);
+            }
+            Outcome::Answered(answer) if !answer.status.is_success() => Some(answer.status.to_string()),
+            other => other.cause().map(str::to_owned),
+        };
+        let (activity, destination) = (activity.clone(), destination.clone());
+        tx.wake(&destination);
+        tx.after_commit(move || failure.iter().for_each(|cause| activity.state_dropped(&source, &destination, cause)));
+        Ok(())
+    }
+}
+
+fn next(entry: &Entry, outcome: &Outcome, destination: &Destination, may_repeat: bool, now: Timestamp) -> Next {
+    let circumstances = Circumstances {
+        retry: &destination.retry,
+        attempt: entry.attempts + 1,
+        losses: entry.losses,
+        waited: elapsed(entry.queued_at, now),
+        may_repeat,
+        wait_when_down: destination.wait_when_down,
+        is_alert: *entry.source == *ALERT_SOURCE,
+    };
+    retry::next(outcome, &circumstances, fastrand::f64())
+}

@@ -1,0 +1,148 @@
+//! The kinds of destination. Each has a folder with its settings and its way of sending, and one line in [`KINDS`].
+//!
+//! A kind knows nothing of the queue: it is handed an [`Outgoing`] event, and says what came of it.
+
+mod fields;
+mod http;
+#[cfg(feature = "nats")]
+mod nats;
+mod outgoing;
+mod sqlite;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ::http::Method;
+use futures_util::future::BoxFuture;
+
+pub use self::fields::{Fault, Fields};
+pub use self::outgoing::{Outgoing, Sender};
+use crate::model::{Name, Outcome, Request};
+use crate::setting::{Secret, Text};
+
+type Reader = fn(&mut Fields) -> Result<Box<dyn Kind>, Fault>;
+
+/// Each kind's settings, the first of which chooses it, and what reads them.
+const KINDS: &[(&[&str], Reader)] = &[
+    (http::KEYS, http::read),
+    (sqlite::KEYS, sqlite::read),
+    #[cfg(feature = "nats")]
+    (nats::KEYS, nats::read),
+];
+
+/// A kind of destination with its settings as they are written. Any command can have this.
+pub trait Kind: Send + Sync {
+    fn traits(&self) -> Traits;
+
+    /// The settings that are secret.
+    fn secrets(&self) -> Vec<&Secret>;
+
+    /// Reads its secrets and files. It connects to nothing yet.
+    fn open(&self, common: Common, text: &Text) -> Result<Arc<dyn Transport>, Fault>;
+}
+
+/// A destination that can be sent to. It keeps its own connections.
+pub trait Transport: Send + Sync {
+    /// Connects, without sending an event.
+    fn probe(&self) -> BoxFuture<'_, Result<(), String>>;
+
+    fn send<'a>(&'a self, outgoing: Outgoing<'a>) -> BoxFuture<'a, Outcome>;
+
+    /// Returns once it holds no connection. Nothing is in flight meanwhile.
+    fn close(&self) -> BoxFuture<'_, ()>;
+
+    /// Tries as much as it can without sending an event. Returns warnings. Each, like the error, says what to fix.
+    fn check(&self) -> BoxFuture<'_, Result<Vec<String>, String>>;
+
+    /// Whether probes cross a network, and so should be rarer.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// The HTTP request that `send` would make, if it makes one.
+    fn preview(&self, _: &Outgoing) -> Option<Result<Preview, Outcome>> {
+        None
+    }
+}
+
+/// How a kind differs from the usual.
+pub struct Traits {
+    /// The defaults of the settings of these three names.
+    pub concurrency: usize,
+    pub timeout: Duration,
+    pub retry: Retry,
+    /// A repeat does no harm, whatever the settings say.
+    pub is_idempotent: bool,
+    /// An outage never costs attempts, whatever the settings say.
+    pub always_waits: bool,
+    pub takes_states: bool,
+    /// The method that it uses in place of the request's own.
+    pub method: Option<Method>,
+    /// The source that its returned rows become events of.
+    pub emit: Option<Name>,
+    /// How many copies of a body it makes while it sends one.
+    pub body_copies: usize,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self {
+            concurrency: 8,
+            timeout: Duration::from_mins(1),
+            retry: Retry::default(),
+            is_idempotent: false,
+            always_waits: false,
+            takes_states: false,
+            method: None,
+            emit: None,
+            body_copies: 0,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Retry {
+    pub attempts: u32,
+    pub first: Duration,
+    pub max: Duration,
+    /// Statuses that are retried besides 5xx.
+    pub also: Vec<u16>,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 30, first: Duration::from_secs(5), max: Duration::from_hours(4), also: Vec::new() }
+    }
+}
+
+/// The settings of every destination that its kind needs too.
+pub struct Common {
+    pub name: Name,
+    pub sources: Vec<Name>,
+    pub timeout: Duration,
+}
+
+/// A request without the destination's own credentials.
+pub struct Preview {
+    pub request: Request,
+    /// The scheme and host; `None` if the URL may hold a secret.
+    pub site: Option<String>,
+    pub unix_socket: Option<PathBuf>,
+}
+
+/// Reads the settings of whichever kind `fields` choose. All others have been taken from it.
+pub fn read(mut fields: Fields) -> Result<Box<dyn Kind>, Fault> {
+    let chosen = KINDS.iter().find(|(keys, _)| fields.has(keys[0]));
+    let every_key = || KINDS.iter().flat_map(|(keys, _)| keys.iter().copied());
+    fields.refuse_unknown(every_key())?;
+    let Some((keys, read)) = chosen else {
+        let choices: Vec<_> = KINDS.iter().map(|(keys, _)| format!("`{}`", keys[0])).collect();
+        return Err(Fault::new("url", format!("say where events go, with one of {}", choices.join(", "))));
+    };
+    if let Some(stray) = every_key().find(|key| fields.has(key) && !keys.contains(key)) {
+        let message = format!("`{stray}` cannot go with `{}`; make two destinations, or remove one", keys[0]);
+        return Err(Fault::new(stray, message));
+    }
+    read(&mut fields)
+}

@@ -1,0 +1,43 @@
+//! Queueing a huge batch over several commits. 10,000 items for 100 destinations are a million rows, and one commit
+//! of them would keep every other sender waiting for seconds.
+
+use rusqlite::{Connection, Result};
+
+use super::{add, condition};
+use crate::model::Name;
+use crate::store::Tx;
+use crate::store::columns::{all, first, json_array};
+
+/// How many deliveries one commit queues.
+const PAGE: usize = 2_000;
+
+/// Notes that `destination` wants these events. `seqs` are in order.
+pub(in crate::store) fn defer(tx: &Tx, destination: &Name, seqs: &[u64]) -> Result<()> {
+    for page in seqs.chunks(PAGE) {
+        let row = (destination, page[0], json_array(page.iter().copied()));
+        tx.run("INSERT INTO fan_outs (destination, first_seq, seqs) VALUES (?, ?, ?)", row)?;
+    }
+    Ok(())
+}
+
+/// Queues a page of what was deferred. Returns whether there was any.
+pub fn queue_deferred(tx: &mut Tx) -> Result<bool> {
+    let sql = "DELETE FROM fan_outs WHERE id = (SELECT min(id) FROM fan_outs) RETURNING destination, seqs";
+    let Some((destination, seqs)) = first(tx, sql, [], |row| <(Name, String)>::try_from(row))? else {
+        return Ok(false);
+    };
+    let sql = "SELECT seq, source, entity FROM json_each(?) CROSS JOIN events ON seq = value";
+    for (seq, source, entity) in all(tx, sql, [seqs], |row| <(u64, Name, Option<String>)>::try_from(row))? {
+        // A replay may have got there first.
+        if condition(tx, seq, &destination)?.is_none() {
+            add(tx, seq, &destination, &source, entity.as_deref(), 0)?;
+        }
+    }
+    tx.wake(&destination);
+    Ok(true)
+}
+
+/// The first event that has deliveries still to be queued.
+pub fn first_deferred(db: &Connection) -> Result<Option<u64>> {
+    db.prepare_cached("SELECT min(first_seq) FROM fan_outs")?.query_row([], |row| row.get(0))
+}

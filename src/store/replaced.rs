@@ -1,0 +1,39 @@
+//! What the database that a restore replaces still knows.
+
+use rusqlite::{Connection, OpenFlags, Result};
+
+use super::columns::{all, reason};
+use super::{DataDir, open};
+use crate::model::{EventId, Name, Reason};
+
+pub struct DeadLetter {
+    pub seq: u64,
+    pub destination: Name,
+    pub source: Name,
+    pub reason: Reason,
+}
+
+/// The dead letters of `backup` that the database in `live` has sent again, or has pruned and so may have.
+/// If that database is lost or damaged, which is often why there is a restore, it tells nothing.
+pub fn replayed_since(backup: &Connection, live: &DataDir) -> Result<Vec<DeadLetter>> {
+    let Ok(live) = Connection::open_with_flags(live.database(), OpenFlags::SQLITE_OPEN_READ_WRITE) else {
+        return Ok(Vec::new());
+    };
+    open::leave_wal_alone(&live, true)?;
+    // Both formats have `deliveries`.
+    let was_replayed = |id: EventId, seq: u64, destination: &Name, replay: u32| {
+        let sql = "SELECT 1 FROM keys WHERE id = ?1 AND seq = ?2 AND NOT EXISTS (
+                       SELECT 1 FROM deliveries WHERE seq = ?2 AND destination = ?3 AND replay <= ?4)";
+        live.prepare_cached(sql).and_then(|mut query| query.exists((id, seq, destination, replay))).unwrap_or(false)
+    };
+    let sql = "SELECT seq, o.destination, e.source, o.reason, e.id, replay
+               FROM totals t CROSS JOIN outcomes o INDEXED BY outcomes_by_status USING (destination, status, reason)
+               CROSS JOIN events e USING (seq)
+               WHERE t.source = '' AND t.status = 'dead' AND t.reason <> 'unknown'";
+    let letters = all(backup, sql, [], |row| {
+        let (seq, destination, source) = (row.get(0)?, row.get(1)?, row.get(2)?);
+        let is_doubted = was_replayed(row.get(4)?, seq, &destination, row.get(5)?);
+        Ok(reason(row, 3)?.filter(|_| is_doubted).map(|reason| DeadLetter { seq, destination, source, reason }))
+    })?;
+    Ok(letters.into_iter().flatten().collect())
+}

@@ -1,0 +1,92 @@
+//! From format 1 to format 2, in one transaction, so that a kill or a power cut leaves one or the other.
+//!
+//! Senders wait while it runs. So it copies only the narrow table of deliveries, and leaves events, requests and
+//! attempts where they are.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use bytesize::ByteSize;
+use rusqlite::{Connection, OpenFlags, Result, TransactionBehavior};
+
+use super::DataDir;
+use super::columns::{all, first};
+use super::open::{self, FORMAT};
+
+const SET_ASIDE: &str = "
+    DROP INDEX deliveries_queue;
+    DROP INDEX deliveries_by_status;
+    DROP INDEX deliveries_by_entity;
+    DROP INDEX states_by_age;
+    ALTER TABLE deliveries RENAME TO old_deliveries;
+    ALTER TABLE totals RENAME TO old_totals;
+    ALTER TABLE states RENAME TO old_states;";
+
+/// What an upgrade will take, at most.
+pub struct Estimate {
+    pub time: Duration,
+    pub disk_bytes: u64,
+}
+
+/// `None` unless `dir` holds a format 1 database. Changes nothing, and a database that cannot be read is left for
+/// whatever opens it to report.
+pub fn pending(dir: &DataDir) -> Option<Estimate> {
+    let db = Connection::open_with_flags(dir.database(), OpenFlags::SQLITE_OPEN_READ_WRITE).ok()?;
+    db.busy_timeout(open::BUSY_TIMEOUT).ok()?;
+    open::leave_wal_alone(&db, true).ok()?;
+    (open::format(&db).ok()? == Some(1)).then(|| estimate(&db).ok())?
+}
+
+fn estimate(db: &Connection) -> Result<Estimate> {
+    let sql = "SELECT (SELECT ifnull(sum(count), 0) FROM totals), count(*), ifnull(sum(length(body)), 0) FROM states";
+    let (deliveries, states, state_bytes): (u64, u64, u64) = db.query_row(sql, [], |row| row.try_into())?;
+    let copied_bytes = deliveries * 120 + states * 600 + state_bytes;
+    Ok(Estimate {
+        time: Duration::from_micros(deliveries * 3 + states * 10),
+        // What is copied is in the WAL and in the database at once.
+        disk_bytes: 2 * copied_bytes + (1 << 20),
+    })
+}
+
+pub(super) fn run(db: &mut Connection, dir: &DataDir) -> anyhow::Result<()> {
+    let explained = |error| anyhow!("cannot upgrade it, and it has not been changed: {}", open::explain(&error));
+    let (needed, free) = (ByteSize(estimate(db).map_err(explained)?.disk_bytes), ByteSize(dir.free_bytes()));
+    ensure!(
+        needed <= free,
+        "upgrading it needs {needed} of disk space, and {free} is free. It has not been changed: free some space"
+    );
+    upgrade(db).map_err(explained)
+}
+
+fn upgrade(db: &mut Connection) -> Result<()> {
+    let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    tx.execute_batch(SET_ASIDE)?;
+    adopt_schema(&tx)?;
+    tx.execute_batch(open::FIRST_ROWS)?;
+    tx.execute_batch(include_str!("upgrade.sql"))?;
+    tx.pragma_update(None, "user_version", FORMAT)?;
+    tx.commit()
+}
+
+/// Creates what `schema.sql` has and `db` lacks, and gives the tables that stay their new definition.
+///
+/// Those tables only gain columns at their end that may be null, which changes no row. `ALTER TABLE` would do the same,
+/// but it reads the whole of a STRICT table.
+fn adopt_schema(db: &Connection) -> Result<()> {
+    let fresh = Connection::open_in_memory()?;
+    fresh.execute_batch(open::SCHEMA)?;
+    let definitions: Vec<(String, String)> =
+        all(&fresh, "SELECT name, sql FROM sqlite_schema WHERE sql NOTNULL ORDER BY rowid", [], |row| row.try_into())?;
+
+    db.pragma_update(None, "writable_schema", "ON")?;
+    for (name, sql) in &definitions {
+        db.execute("UPDATE sqlite_schema SET sql = ? WHERE name = ?", (sql, name))?;
+    }
+    db.pragma_update(None, "writable_schema", "RESET")?;
+    for (name, sql) in &definitions {
+        if first(db, "SELECT 1 FROM sqlite_schema WHERE name = ?", [name], |_| Ok(()))?.is_none() {
+            db.execute_batch(sql)?;
+        }
+    }
+    Ok(())
+}
