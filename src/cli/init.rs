@@ -56,8 +56,11 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let numbered =
         steps.iter().zip(1..).map(|(step, number)| format!("\n{} {step}", paint(STRONG, format!("{number}."))));
     let path = starter.config.path().display().to_string();
-    let text = format!("Wrote {written}. Next:\n{}", numbered.collect::<String>());
-    Ok(context.out.report(&json!({ "config": path, "source": starter.source, "steps": steps }), text)?)
+    let notes = starter.notes()?;
+    let noted = notes.iter().map(|note| format!("\n\n{} {note}", paint(STRONG, "Note:")));
+    let text = format!("Wrote {written}. Next:\n{}", numbered.chain(noted).collect::<String>());
+    let report = json!({ "config": path, "source": starter.source, "steps": steps, "notes": notes });
+    Ok(context.out.report(&report, text)?)
 }
 
 impl Starter {
@@ -81,7 +84,7 @@ impl Starter {
         if provider.needs_secret() {
             settings +=
                 &format!("secret = {{ file = \"{source}.secret\" }}   # or {{ env = \"NAME\" }}; a list rotates\n");
-            let made_up = if provider.secret_is_ours() { new_token() } else { String::new() };
+            let made_up = if provider.secret_is_ours() { provider.new_secret() } else { String::new() };
             secret = Some(keep_or_write(&secret_file, &made_up)?).filter(|_| provider.secret_is_ours());
         }
         if provider.needs_verify_token() {
@@ -118,6 +121,13 @@ impl Starter {
     /// The source's URL, if hookbox serves HTTPS itself.
     fn https_url(&self) -> Option<String> {
         self.config.tls.as_ref().and(self.config.endpoint(&self.source).ok()?.1.public_url())
+    }
+
+    /// Where the application will not get what the provider would have sent it, and the preset's other limits.
+    fn notes(&self) -> anyhow::Result<Vec<String>> {
+        let provider = &self.config.endpoint(&self.source).map_err(usage)?.1.provider;
+        let late = provider.late_delivery_note().map(|note| format!("For this provider, {note}."));
+        Ok(late.into_iter().chain([provider.about().caveats.clone()]).collect())
     }
 
     fn steps(&self) -> anyhow::Result<Vec<String>> {

@@ -34,7 +34,11 @@ pub fn request(parcel: &Parcel, target: &HttpTarget) -> Result<Request, String> 
             Some(template) => parcel.render("sign_url", template, escape_in_url)?,
             None => format!("{scheme}://{}{}", request.header("host").unwrap_or_default(), request.path),
         };
-        endpoint.provider.sign(credentials, &mut request, &Signing { url: &url, now: parcel.now, narrowed, id: &id });
+        endpoint.provider.sign(
+            credentials,
+            &mut request,
+            &Signing { url: &url, now: parcel.now, narrowed, id: &id },
+        )?;
     }
     if !request.body.is_empty() || !matches!(request.method, Method::GET | Method::HEAD) {
         request.headers.insert(CONTENT_LENGTH, request.body.len().into());

@@ -7,7 +7,7 @@ use bytes::Bytes;
 pub struct Item {
     /// What makes the item unique at its provider. `None`: take it as new every time.
     pub key: Option<String>,
-    /// The item's type; empty if it has none.
+    /// The item's type; empty if it has none. It may list several names, as [`Item::type_names`] reads them.
     pub kind: String,
     /// What the item is about. Ordered destinations get one entity's events one at a time.
     pub entity: Option<String>,
@@ -16,6 +16,13 @@ pub struct Item {
     pub place: Place,
     /// Set for a volatile item, which overwrites a state and makes no event.
     pub slot: Option<Slot>,
+}
+
+impl Item {
+    /// What a `types` filter is tried on: the whole type, then each name in a list such as `bounce,open`.
+    pub fn type_names(kind: &str) -> impl Iterator<Item = &str> {
+        std::iter::once(kind).chain(kind.split(',').filter(move |name| name.len() < kind.len()))
+    }
 }
 
 /// Where an item lies in its request's inflated body.

@@ -32,9 +32,9 @@ impl Provider {
             body,
             ..Request::default()
         };
-        set_header(&mut request, &CONTENT_TYPE, content_type);
+        set_header(&mut request, &CONTENT_TYPE, content_type)?;
         for (header, value) in &self.sample.headers {
-            set_header(&mut request, &header.name, &fill(value, unique));
+            set_header(&mut request, &header.name, &fill(value, unique))?;
         }
         let signing = Signing { url, now, narrowed: false, id: unique };
         self.auth.sign_as_provider(credentials, &mut request, &signing, token)?;

@@ -8,11 +8,20 @@ use http::{HeaderName, HeaderValue};
 use crate::model::Request;
 use crate::template::form;
 
-/// Text that no header can hold is left out; the configuration has refused any that matters.
-pub(super) fn set_header(request: &mut Request, name: &HeaderName, value: &str) {
-    if let Ok(value) = HeaderValue::from_str(value) {
-        request.headers.insert(name, value);
-    }
+pub(super) fn set_header(request: &mut Request, name: &HeaderName, value: &str) -> Result<(), String> {
+    let value = HeaderValue::from_str(value).map_err(|_| format!("the value for {name} is not one line of text"))?;
+    request.headers.insert(name, value);
+    Ok(())
+}
+
+/// Inflates the body so that it can be edited, and removes the headers that describe its old bytes.
+pub(super) fn open_body(request: &mut Request) -> Result<(), String> {
+    // `max_body` bounded it when it arrived.
+    request.body = request.inflated(usize::MAX).map_err(|error| error.to_string())?;
+    request.remove_headers(|name| {
+        matches!(name.as_str(), "content-encoding" | "content-md5" | "content-digest" | "digest")
+    });
+    Ok(())
 }
 
 /// Gives `change` each parameter of this name, as written, and puts its answer there; `None` drops the parameter.

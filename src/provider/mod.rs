@@ -13,8 +13,13 @@ mod preset;
 mod receive;
 mod redact;
 
-use http::Method;
+use std::collections::BTreeMap;
 
+use http::Method;
+use secrecy::ExposeSecret;
+use wildmatch::WildMatch;
+
+use crate::model::new_token;
 use crate::template::Template;
 use crate::template::json::Pointer;
 use auth::Auth;
@@ -22,8 +27,8 @@ pub use auth::{Credentials, Secrets, Signing, StandardSigner};
 pub use catalog::{names, preset_text};
 use handshake::Handshake;
 use items::Reader;
-use preset::Sample;
 pub use preset::{About, Preset, Split, Tolerance};
+use preset::{Header, Sample};
 pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict};
 pub use redact::mask_for_any_preset;
 
@@ -62,6 +67,11 @@ pub struct Provider {
     about: About,
     methods: Vec<Method>,
     secret_is_ours: bool,
+    max_secret_length: Option<usize>,
+    /// Globs for what people paste by mistake, each with what it is.
+    wrong_secrets: BTreeMap<String, String>,
+    late_delivery_note: Option<String>,
+    retry_headers: Vec<Header>,
     auth: Auth,
     handshake: Option<Handshake>,
     reader: Reader,
@@ -77,8 +87,13 @@ impl Provider {
             methods.push(Method::GET);
         }
         let auth = Auth::new(&preset, &overrides)?;
+        let reader = Reader::new(&preset, &overrides)?;
         Ok(Self {
-            reader: Reader::new(&preset, &overrides)?,
+            late_delivery_note: auth.late_delivery_note(reader.splits()),
+            reader,
+            max_secret_length: preset.max_secret_length,
+            wrong_secrets: preset.wrong_secrets,
+            retry_headers: preset.retry_headers,
             body_credentials: preset.credentials.into_iter().chain(auth.token_fields()).collect(),
             auth,
             methods,
@@ -121,13 +136,25 @@ impl Provider {
         self.secret_is_ours
     }
 
+    /// A random secret that the provider's form takes.
+    pub fn new_secret(&self) -> String {
+        let mut secret = new_token();
+        secret.truncate(self.max_secret_length.unwrap_or(usize::MAX));
+        secret
+    }
+
     pub fn resigns(&self) -> bool {
-        self.late_delivery_note().is_none()
+        self.auth.resigns()
     }
 
     /// For a scheme that is never re-signed, what that means to an application that verifies it.
     pub fn late_delivery_note(&self) -> Option<&str> {
-        self.auth.late_delivery_note()
+        self.late_delivery_note.as_deref()
+    }
+
+    /// As [`Self::late_delivery_note`], for a scheme that could be re-signed but not with these credentials.
+    pub fn public_key_note(&self, credentials: &Credentials) -> Option<String> {
+        self.auth.public_key_note(credentials)
     }
 
     /// An example's content type and body.
@@ -137,6 +164,15 @@ impl Provider {
 
     /// Decodes the secrets and keys their HMACs, once.
     pub fn credentials(&self, secrets: Secrets) -> Result<Credentials, Invalid> {
+        for secret in &secrets.secrets {
+            let mistake =
+                self.wrong_secrets.iter().find(|(glob, _)| WildMatch::new(glob).matches(secret.expose_secret()));
+            if let Some((glob, what)) = mistake {
+                let (start, hint) = (glob.trim_end_matches(['*', '?']), &self.about.secret_hint);
+                let message = format!("this is {what} ({start}...), not the secret that signs webhooks. {hint}");
+                return Err(Invalid::new("secret", message.trim_end()));
+            }
+        }
         self.auth.credentials(secrets)
     }
 }

@@ -114,7 +114,7 @@ impl Provider {
             items: reading.items,
             unsplit: reading.unsplit,
             reply: reading.reply.map(Reply::from),
-            nonce: None,
+            nonce: proof.nonce,
             plain,
         }))
     }

@@ -18,7 +18,9 @@ const MASK: &str = "***";
 /// For a body whose source has left the configuration, so that nobody knows its provider.
 pub fn mask_for_any_preset(body: Bytes) -> Bytes {
     static WITH_CREDENTIALS: LazyLock<Vec<Provider>> = LazyLock::new(|| {
-        let all = names().filter_map(|name| Provider::new(Preset::builtin(name)?, Overrides::default()).ok());
+        let all = names().filter_map(Preset::builtin).map(|preset| {
+            Provider::new(preset, Overrides::default()).expect("the tests compile every built-in preset")
+        });
         all.filter(|provider| !provider.body_credentials.is_empty()).collect()
     });
     WITH_CREDENTIALS.iter().fold(body, |body, provider| provider.mask(&body))
@@ -38,6 +40,7 @@ impl Provider {
     /// The request's body has been inflated.
     pub fn strip_signatures(&self, request: &mut Request) {
         self.auth.remove_query_marks(request);
+        self.remove_retry_headers(request);
         request.remove_headers(|name| name == AUTHORIZATION || self.auth.is_proof_header(name));
         if self.body_credentials.is_empty() {
             return;
@@ -45,6 +48,11 @@ impl Provider {
         if let Some(blanked) = self.redact(&request.body, "") {
             request.body = blanked;
         }
+    }
+
+    /// Many handlers discard a request that is marked as a retry, and this may be the only copy that they get.
+    pub(super) fn remove_retry_headers(&self, request: &mut Request) {
+        request.remove_headers(|name| self.retry_headers.iter().any(|header| header.name == name));
     }
 
     /// An inflated body with its credentials masked.

@@ -3,6 +3,7 @@
 pub mod form;
 pub mod json;
 mod key;
+mod multipart;
 mod parse;
 mod scope;
 
@@ -43,7 +44,10 @@ enum Piece {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Lookup {
-    Json { up: usize, pointer: Pointer },
+    Json {
+        up: usize,
+        pointer: Pointer,
+    },
     Header(String),
     Query(String),
     Form(String),
@@ -52,6 +56,18 @@ enum Lookup {
     Caller,
     Subpath,
     Hash,
+    /// What follows the first `text` in another part's value.
+    After {
+        whole: Box<Lookup>,
+        text: String,
+    },
+}
+
+impl Lookup {
+    /// Where the value comes from, before any of it is cut off.
+    fn origin(&self) -> &Self {
+        if let Self::After { whole, .. } = self { whole } else { self }
+    }
 }
 
 /// A value on its way into rendered text.
@@ -70,7 +86,12 @@ impl Template {
     }
 
     pub fn reads_body(&self) -> bool {
-        self.lookups().any(|lookup| matches!(lookup, Lookup::Json { .. } | Lookup::Form(_) | Lookup::Hash))
+        self.reads_field() || self.lookups().any(|lookup| *lookup.origin() == Lookup::Hash)
+    }
+
+    /// Whether it reads a JSON value or a form's field.
+    pub fn reads_field(&self) -> bool {
+        self.lookups().any(|lookup| matches!(lookup.origin(), Lookup::Json { .. } | Lookup::Form(_)))
     }
 
     /// The text that every rendering starts with.

@@ -18,7 +18,7 @@ pub(super) fn groups(text: &str) -> Result<Vec<Group>, String> {
         match next {
             '{' => {
                 let (inside, after) = rest.split_once('}').ok_or("a `{` is never closed: end the part with `}`")?;
-                let choices = inside.split('|').map(|choice| lookup(choice.trim())).collect::<Result<_, _>>()?;
+                let choices = inside.split('|').map(|text| choice(text.trim())).collect::<Result<_, _>>()?;
                 pieces.push(Piece::Part { choices, separators: String::new() });
                 rest = after;
             }
@@ -64,6 +64,14 @@ fn split_at_bracket(pieces: &mut Vec<Piece>, piece: usize, at: usize) -> Vec<Pie
         text.pop();
     }
     inside
+}
+
+fn choice(text: &str) -> Result<Lookup, String> {
+    // The quotes keep this apart from a name such as `/retry after seconds`.
+    match text.strip_suffix('\'').and_then(|text| text.split_once(" after '")) {
+        Some((whole, text)) => Ok(Lookup::After { whole: lookup(whole.trim())?.into(), text: text.to_owned() }),
+        None => lookup(text),
+    }
 }
 
 fn lookup(text: &str) -> Result<Lookup, String> {

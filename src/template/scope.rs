@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 
+use http::header::CONTENT_TYPE;
+use memchr::memmem;
 use sha2::{Digest, Sha256};
 
 use super::json::{self, Document, Pointer, Unreadable, Value};
 use super::key::abridged;
-use super::{Lookup, form};
+use super::{Lookup, form, multipart};
 use crate::model::Request;
 
 /// The names that hookbox gives an event. Empty means absent.
@@ -102,9 +104,19 @@ impl<'a> Scope<'a> {
         if self.body.is_empty() { self.query("payload") } else { self.form("payload") }
     }
 
-    /// A form's field, whatever the content type. Text inside JSON never counts as one.
+    /// A field of a multipart form or, whatever the content type, a URL-encoded one. Text in JSON is never one.
     pub fn form(&self, name: &str) -> Option<Cow<'a, [u8]>> {
-        if json::looks_like(self.body) { None } else { form::field(self.body, name) }
+        match self.boundary() {
+            Some(boundary) => multipart::field(self.body, boundary, name).map(Cow::Borrowed),
+            None if json::looks_like(self.body) => None,
+            None => form::field(self.body, name),
+        }
+    }
+
+    /// What parts a multipart form. `None` also for a body that is labelled as one and is not.
+    pub fn boundary(&self) -> Option<&'a [u8]> {
+        let boundary = multipart::boundary(self.request.headers.get(CONTENT_TYPE)?.as_bytes())?;
+        (!json::looks_like(self.body) && memmem::find(self.body, boundary).is_some()).then_some(boundary)
     }
 
     pub fn query(&self, name: &str) -> Option<Cow<'a, [u8]>> {
@@ -138,6 +150,10 @@ impl<'a> Scope<'a> {
             Lookup::Caller => self.caller.as_bytes().into(),
             Lookup::Subpath => self.request.subpath.as_bytes().into(),
             Lookup::Hash => sha256_label(Sha256::new_with_prefix(self.item_bytes())).into_bytes().into(),
+            Lookup::After { whole, text } => {
+                let whole = self.look_up(whole)?;
+                whole[memmem::find(&whole, text.as_bytes())? + text.len()..].to_vec().into()
+            }
         };
         (!value.is_empty()).then_some(value)
     }

@@ -69,7 +69,7 @@ fn exercise(source: &Source, request: &Request) {
         climbing.render(&Scope::of_event(&attempt, item.place.item_at, Names::default()));
         source.provider.strip_signatures(&mut attempt.clone());
         let signing = Signing { url: URL, now: now(), narrowed: !item.place.is_whole(), id: "hb_1" };
-        source.provider.sign(&source.credentials, &mut attempt, &signing);
+        source.provider.sign(&source.credentials, &mut attempt, &signing).unwrap();
         if source.provider.resigns() && accepted.plain == request.body {
             let again = source.accept(&attempt).items;
             assert_eq!(again.len(), 1);

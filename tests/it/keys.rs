@@ -166,3 +166,15 @@ fn a_field_that_changes_on_redelivery_makes_no_variant() {
     }
     assert_eq!(hookbox.keys(""), ["follow:01A"]);
 }
+
+#[test]
+fn a_key_is_read_from_a_multipart_form() {
+    let hookbox = Hookbox::start("[sources.shop]\nprovider = 'none'\nkey = '{form.id}'");
+    for (boundary, id) in [("one", "a+%20b"), ("two", "a+%20b"), ("one", "c")] {
+        let body =
+            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\n{id}\r\n--{boundary}--\r\n");
+        let content_type = format!("multipart/form-data; boundary={boundary}");
+        hookbox.accept(&Request::post("/hooks/shop", body).with("Content-Type", content_type));
+    }
+    assert_eq!(hookbox.keys(""), ["a+%20b", "c"]);
+}

@@ -1,1 +1,13 @@
 //! What presets make of real events, and what the application then gets.
+
+mod handlers;
+mod repeats;
+mod setup;
+mod types;
+
+use crate::support::*;
+
+/// A source for a provider that signs its URL.
+fn public_source(provider: &str) -> String {
+    format!("public_url = 'https://hooks.example.com'\n{}", source(provider))
+}

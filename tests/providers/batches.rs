@@ -1,6 +1,6 @@
 //! Splitting a batch, and narrowing its envelope.
 
-use crate::support::Source;
+use crate::support::{Source, text};
 
 #[test]
 fn narrowing_removes_other_items_and_their_emptied_lists() {
@@ -83,4 +83,21 @@ fn an_item_costs_a_few_ranges_however_many_siblings_it_has() {
     let items = Source::named("whatsapp").items(format!(r#"{{"entry":[{{"changes":[{{"value":{value}}}]}}]}}"#));
     assert_eq!(items.len(), 10_000);
     assert!(items.iter().all(|item| item.place.ranges.len() <= 3 && item.entity.as_deref() == Some("1:7")));
+}
+
+#[test]
+fn each_of_many_senders_keeps_one_contact_wherever_the_list_stands() {
+    let list =
+        |member: &str| Vec::from_iter((0..10_000).map(|n| format!(r#"{{"id":{n},"{member}":"{n}"}}"#))).join(" , ");
+    let (contacts, messages) =
+        (format!(r#""contacts":[{}]"#, list("wa_id")), format!(r#""messages":[{}]"#, list("from")));
+    let source = Source::named("whatsapp");
+    for value in [format!("{contacts},{messages}"), format!("{messages},{contacts}")] {
+        let body = bytes::Bytes::from(format!(r#"{{"entry":[{{"changes":[{{"value":{{{value}}}}}]}}]}}"#));
+        for (n, item) in source.items(&body).iter().enumerate() {
+            let narrowed = text(&item.place.envelope(&body));
+            assert!(narrowed.contains(&format!(r#""contacts":[{{"id":{n},"wa_id":"{n}"}}]"#)), "{narrowed}");
+            assert!(narrowed[item.place.item_at..].starts_with(&format!(r#"{{"id":{n},"from""#)), "{narrowed}");
+        }
+    }
 }

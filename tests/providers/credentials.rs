@@ -16,11 +16,10 @@ fn stored(source: &Source, mut request: Request) -> Request {
 
 fn forwarded(source: &Source, request: Request) -> Request {
     let mut request = stored(source, request);
-    source.provider.sign(
-        &source.credentials,
-        &mut request,
-        &Signing { url: URL, now: now(), narrowed: false, id: "hb_1" },
-    );
+    source
+        .provider
+        .sign(&source.credentials, &mut request, &Signing { url: URL, now: now(), narrowed: false, id: "hb_1" })
+        .unwrap();
     request
 }
 

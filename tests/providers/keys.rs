@@ -112,10 +112,7 @@ fn presence_has_a_slot_for_each_participant() {
     assert_eq!(slot("waha", waha), Some(Slot { name: r"presence.update:s:group:a\x3A1:b".into(), version: Some(5) }));
     let evolution = r#"{"event":"presence.update","instance":"i","date_time":"1970-01-01T00:00:01.5Z",
         "data":{"id":"group","presences":{"a":{}}}}"#;
-    assert_eq!(
-        slot("evolution", evolution),
-        Some(Slot { name: "presence.update:i:group:a".into(), version: Some(1500) })
-    );
+    assert_eq!(slot("evolution", evolution), Some(Slot { name: "presence.update:i:group:a".into(), version: None }));
     assert_eq!(slot("waha", r#"{"event":"presence.update"}"#), None, "with no slot it is kept as an event");
 }
 

@@ -59,10 +59,7 @@ fn presets_say_what_they_need() {
     };
     assert_eq!(having(Provider::needs_public_url), ["hubspot", "square", "twilio"]);
     assert_eq!(having(Provider::needs_verify_token), ["messenger", "whatsapp"]);
-    assert_eq!(
-        having(|provider| !provider.resigns()),
-        ["adyen", "discord", "linear", "mailgun", "mercadopago", "sendgrid", "telnyx"]
-    );
+    assert_eq!(having(|provider| !provider.resigns()), ["adyen", "discord", "mercadopago", "sendgrid", "telnyx"]);
 }
 
 #[test]

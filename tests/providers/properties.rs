@@ -20,10 +20,16 @@ use crate::support::{Source, URL, now, post, secrets, text};
 static SOURCES: LazyLock<BTreeMap<&str, Source>> =
     LazyLock::new(|| provider::names().map(|name| (name, Source::named(name))).collect());
 
-/// Presets whose signature covers every byte of the body.
+/// Presets that take no body but JSON.
+const PROOF_IN_JSON: [&str; 3] = ["linear", "mailgun", "msgraph"];
+
+/// Presets that take any body, and whose signature covers every byte of it.
 fn signing_whole_bodies() -> impl Iterator<Item = (&'static str, &'static Source)> {
     let is_whole = |name: &str, source: &Source| {
-        source.provider.about().summary.contains("HMAC") && source.provider.resigns() && name != "twilio"
+        source.provider.about().summary.contains("HMAC")
+            && source.provider.resigns()
+            && name != "twilio"
+            && !PROOF_IN_JSON.contains(&name)
             || name == "svix"
     };
     SOURCES.iter().filter(move |(name, source)| is_whole(name, source)).map(|(name, source)| (*name, source))
@@ -87,7 +93,7 @@ proptest! {
     #[test]
     fn what_a_preset_signs_it_verifies(body in vec(any::<u8>(), 0..80), query in "[a-z%=&+]{0,12}", late in 0..1000i64) {
         let later = now() + SignedDuration::from_hours(late);
-        let resigning = SOURCES.iter().filter(|(name, source)| source.provider.resigns() && **name != "msgraph");
+        let resigning = SOURCES.iter().filter(|(name, source)| source.provider.resigns() && !PROOF_IN_JSON.contains(name));
         for (name, source) in resigning {
             let mut request = source.signed(&body);
             source.accept(&request);
@@ -95,7 +101,7 @@ proptest! {
             request.query.insert_str(0, &format!("{query}&"));
             request.body = [b"narrowed", &body[..]].concat().into();
             let signing = Signing { url: "http://127.0.0.1:3000/app", now: later, narrowed: true, id: "hb_1" };
-            source.provider.sign(&source.credentials, &mut request, &signing);
+            source.provider.sign(&source.credentials, &mut request, &signing).unwrap();
             prop_assert!(matches!(source.receive_at(&request, signing.url, later), Verdict::Accepted(_)), "{name}");
         }
     }

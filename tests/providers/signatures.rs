@@ -11,7 +11,10 @@ use jiff::SignedDuration;
 use crate::support::{Source, URL, now, post, secret_for, secrets, text};
 
 fn resign(source: &Source, request: &mut Request, narrowed: bool) {
-    source.provider.sign(&source.credentials, request, &Signing { url: URL, now: now(), narrowed, id: "hb_1" });
+    source
+        .provider
+        .sign(&source.credentials, request, &Signing { url: URL, now: now(), narrowed, id: "hb_1" })
+        .unwrap();
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -216,4 +219,27 @@ fn some_providers_get_a_reply_of_their_own() {
     assert_eq!(reply("telegram", "").unwrap(), "");
     assert_eq!(reply("slack", "command=%2Fa&trigger_id=1").unwrap(), "");
     assert_eq!(reply("slack", ""), None);
+}
+
+#[test]
+fn a_signature_that_leaves_the_body_out_is_a_nonce_however_it_is_respelled() {
+    let source = Source::with("mailgun", Overrides { tolerance: Some(Tolerance::Off), ..Overrides::default() });
+    let nonce = |body: &str| source.accept(&post("", &[], body)).nonce.unwrap();
+    let [captured, other] = ["abc", "abd"].map(|token| text(&source.sample(token).unwrap().body));
+    assert_ne!(nonce(&captured), nonce(&other));
+    for (from, to) in [("delivered", "failed"), (r#""abc""#, r#""\u0061bc""#), (r#"0","token":""#, r#"","token":"0"#)] {
+        assert!(captured.contains(from));
+        assert_eq!(nonce(&captured.replace(from, to)), nonce(&captured));
+    }
+    let stripe = Source::named("stripe");
+    assert_eq!(stripe.accept(&stripe.signed("{}")).nonce, None);
+}
+
+#[test]
+fn a_signed_payload_brings_no_other_part_of_a_multipart_form_along() {
+    let gitea = Source::named("gitea");
+    let body = "--b\r\nContent-Disposition: form-data; name=payload\r\n\r\n{}\r\n--b\r\n\r\nunsigned\r\n--b--";
+    let mut request = Request { body: body.into(), ..gitea.signed("{}") };
+    request.headers.insert("content-type", "multipart/form-data; boundary=b".parse().unwrap());
+    gitea.refuse(&request);
 }

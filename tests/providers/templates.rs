@@ -90,3 +90,36 @@ fn mistakes_say_what_would_be_right() {
         assert!(error.contains(advice), "{template}: {error}");
     }
 }
+
+#[test]
+fn a_part_can_be_what_follows_some_text() {
+    let request = post("", &[("X-Id", "a:b:c")], r#"{"id":"7@lid_A_B","ran after noon":1}"#);
+    for (template, expected) in [
+        ("{/id after '@c.us_'|/id after '@lid_'}", Some("A_B")),
+        ("{header.X-Id after ':'}", Some("b:c")),
+        ("{/ran after noon}", Some("1")),
+        ("{/id after 'B'}", None),
+    ] {
+        assert_eq!(render(template, &request, 0).as_deref(), expected, "{template}");
+    }
+}
+
+#[test]
+fn a_multipart_form_has_fields() {
+    let body = "A preamble\r\n--a;b\r\nContent-Disposition: form-data; filename=\"; name=id\"; name=\"file\"\r\n\r\n\
+                x --a;b\r\n--a;bc\r\n&id=inside\r\n\
+                --a;b \r\ncontent-type: text/plain\r\ncontent-disposition: form-data; NAME=id\r\n\r\n7\r\n\
+                --a;b\r\nContent-Disposition: form-data; name=\"empty\"\r\n\r\n\r\n\
+                --a;b\r\nContent-Disposition: form-data; name=\"payload\"\r\n\r\n{\"n\":1}\r\n\
+                --a;b\r\nContent-Disposition: form-data; name=\"id\"\r\n\r\n8\r\n--a;b--\r\n";
+    let form = |body: &str| post("", &[("Content-Type", "Multipart/Form-Data; charset=utf-8; boundary=\"a;b\"")], body);
+    for body in [body, &body.replace('\r', "")] {
+        assert_eq!(render("{form.id}:{form.empty|form.gone|/n}", &form(body), 0).unwrap(), "7:1");
+    }
+    assert_eq!(render("{form.file}", &form(body), 0).unwrap(), "x --a;b\r\n--a;bc\r\n&id=inside");
+    for end in 0..body.len() {
+        assert!(render("{form.file}", &form(&body[..end]), 0).is_none_or(|file| file.starts_with("x --a;b")));
+    }
+    assert_eq!(render("{form.id}", &form(body.split_once("7\r\n").unwrap().0), 0), None);
+    assert_eq!(render("{form.id}", &form("id=mislabelled"), 0).unwrap(), "mislabelled");
+}

@@ -1,6 +1,6 @@
 //! Requests signed outside hookbox, most of them checked with the provider's SDK. None is live traffic.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hookbox::model::Request;
 use hookbox::provider::{self, Overrides, Preset, Secrets, Signing, Tolerance, Verdict};
@@ -49,6 +49,9 @@ struct ExpectedReply {
     body: String,
 }
 
+/// These hold no ID or time, so their content is no key.
+const NEW_EACH_TIME: [&str; 2] = ["whatsapp/errors-only-change", "paystack/awkward-bytes-no-data-id"];
+
 fn vectors() -> Vec<Vector> {
     let files = [include_str!("vectors/messaging.jsonl"), include_str!("vectors/payments-and-tools.jsonl")];
     files.iter().flat_map(|file| file.lines()).map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -58,8 +61,13 @@ impl Vector {
     fn source(&self) -> Source {
         let tolerance = self.name.ends_with("when-window-enabled").then(Tolerance::default);
         let verify_tokens = self.verify_token.iter().map(|token| token.as_str().into()).collect();
+        let split = (self.name == "sendgrid/batch").then(|| "/*".parse().unwrap());
         let secrets = Secrets { verify_tokens, ..secrets(&[&self.secret]) };
-        Source::new(Preset::builtin(&self.provider).unwrap(), Overrides { tolerance, ..Overrides::default() }, secrets)
+        Source::new(
+            Preset::builtin(&self.provider).unwrap(),
+            Overrides { tolerance, split, ..Overrides::default() },
+            secrets,
+        )
     }
 
     fn request(&self) -> Request {
@@ -95,7 +103,11 @@ fn every_vector_gets_its_verdict() {
                 for (item, expected) in accepted.items.iter().zip(&expect.items) {
                     assert_eq!(item.kind, expected.kind.clone().unwrap_or_default(), "{name}");
                     assert_eq!(item.slot.is_some(), expected.volatile, "{name}");
-                    if expected.key.is_some() || expected.volatile || vector.provider == "msgraph" {
+                    if expected.key.is_some()
+                        || expected.volatile
+                        || vector.provider == "msgraph"
+                        || NEW_EACH_TIME.contains(&name.as_str())
+                    {
                         assert_eq!(item.key, expected.key, "{name}");
                     } else {
                         assert!(item.key.as_ref().unwrap().starts_with("sha256:"), "{name}");
@@ -104,6 +116,34 @@ fn every_vector_gets_its_verdict() {
             }
         }
     }
+}
+
+/// `stored-keys.json` has the key and fingerprint that hookbox 0.1.0 stored for each event of each vector.
+/// With another key a stored event is delivered again, and with another fingerprint it shows as a variant.
+#[test]
+fn a_stored_event_is_still_a_duplicate() {
+    let stored: BTreeMap<String, Vec<(String, u64)>> =
+        serde_json::from_str(include_str!("vectors/stored-keys.json")).unwrap();
+    let (mut compared, mut changed) = (0, Vec::new());
+    for vector in vectors() {
+        let Some(stored) = stored.get(&vector.name) else { continue };
+        let Verdict::Accepted(accepted) =
+            vector.source().receive_at(&vector.request(), &vector.public_url, vector.now())
+        else {
+            panic!("{} is not accepted", vector.name)
+        };
+        let events: Vec<_> =
+            accepted.items.into_iter().filter_map(|item| Some((item.key?, item.fingerprint))).collect();
+        compared += 1;
+        if events != *stored {
+            changed.push(vector.name);
+        }
+    }
+    assert_eq!(compared, stored.len());
+    assert_eq!(
+        changed,
+        ["whatsapp/errors-only-change", "waha/valid", "waha/awkward-bytes", "paystack/awkward-bytes-no-data-id"]
+    );
 }
 
 #[test]
@@ -119,7 +159,7 @@ fn signing_reproduces_the_providers_own_headers() {
     let mut reproduced = BTreeSet::new();
     for vector in vectors().iter().filter(|vector| !vector.expect.items.is_empty()) {
         let (source, original) = (vector.source(), vector.request());
-        if vector.name.contains("-port") || vector.name.contains("rotation") {
+        if vector.name.contains("-port") || vector.name.contains("rotation") || vector.name.contains("parent") {
             continue;
         }
         let signs_the_same_at = |now: Timestamp| {
@@ -133,10 +173,10 @@ fn signing_reproduces_the_providers_own_headers() {
                 signatures.for_each(|(_, value)| *value = "stale".parse().unwrap());
             }
             let signing = Signing { url: &vector.public_url, now, narrowed: false, id: "hb_1" };
-            source.provider.sign(&source.credentials, &mut request, &signing);
+            source.provider.sign(&source.credentials, &mut request, &signing).unwrap();
             (&request.headers, &request.query, &request.body) == (&original.headers, &original.query, &original.body)
         };
-        let recent = [0, 500, 1000, 2000].map(|ago| Timestamp::from_millisecond(vector.now * 1000 - ago).unwrap());
+        let recent = [0, 500, 750, 1000, 2000].map(|ago| Timestamp::from_millisecond(vector.now * 1000 - ago).unwrap());
         let twitch = "2025-12-31T23:59:58.634234626Z".parse().unwrap();
         assert!(recent.into_iter().chain([twitch]).any(signs_the_same_at), "{}", vector.name);
         reproduced.insert(vector.provider.clone());

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::slice;
 
 use crate::model::Request;
 use crate::provider::edit::splice;
@@ -54,18 +55,18 @@ pub(super) fn verify_each<'a, T>(
     outcome.unwrap_or_else(|| Err(missing()))
 }
 
-/// Sets each item's proof.
+/// Sets each item's proof: in the first of the check's fields, and in each other one that the item has.
 pub(super) fn write_each(
     check: &Verify,
     request: &mut Request,
     proof: impl Fn(&Scope, Value) -> Result<String, String>,
 ) -> Result<(), String> {
-    write(check, request, &check.field[0], |scope, item| Ok(serde_json::Value::from(proof(scope, item)?).to_string()))
+    write(check, request, &check.field, |scope, item| Ok(serde_json::Value::from(proof(scope, item)?).to_string()))
 }
 
 /// Sets the time, as a string if it was one.
 pub(super) fn write_time(check: &Verify, request: &mut Request, field: &Pointer, time: &str) -> Result<(), String> {
-    write(check, request, field, |_, item| {
+    write(check, request, slice::from_ref(field), |_, item| {
         let was_string = item.find(field).is_some_and(|old| old.raw().starts_with(b"\""));
         Ok(if was_string || check.timestamp_format == TimeFormat::Rfc3339 {
             format!("\"{time}\"")
@@ -75,17 +76,25 @@ pub(super) fn write_time(check: &Verify, request: &mut Request, field: &Pointer,
     })
 }
 
+pub(super) fn has_field(request: &Request, field: &Pointer) -> bool {
+    root(&Scope::of_request(request, &request.body, Names::default())).is_ok_and(|root| root.find(field).is_some())
+}
+
 fn write(
     check: &Verify,
     request: &mut Request,
-    field: &Pointer,
+    fields: &[Pointer],
     json: impl Fn(&Scope, Value) -> Result<String, String>,
 ) -> Result<(), String> {
     let scope = Scope::of_request(request, &request.body, Names::default());
     let mut changes = Vec::new();
     verify_each(check, &scope, |item| {
-        let change = set(item, field.segments(), json(&scope, item)?);
-        changes.push(change.ok_or_else(|| format!("the body has no place for {field}"))?);
+        let json = json(&scope, item)?;
+        let others = fields[1..].iter().filter(|field| item.find(field).is_some());
+        for field in fields[..1].iter().chain(others) {
+            let change = set(item, field.segments(), json.clone());
+            changes.push(change.ok_or_else(|| format!("the body has no place for {field}"))?);
+        }
         Ok(())
     })?;
     request.body = splice(&request.body, changes);

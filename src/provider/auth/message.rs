@@ -68,6 +68,6 @@ impl<'a> Subject<'a, '_> {
         } else {
             form::fields(&request.body).take(2).count()
         };
-        self.scope.payload().filter(|_| rivals == 1)
+        self.scope.payload().filter(|_| rivals == 1 && self.scope.boundary().is_none())
     }
 }

@@ -3,6 +3,7 @@
 mod hubspot;
 mod in_body;
 mod keys;
+mod late;
 mod mercadopago;
 mod message;
 mod setup;
@@ -44,6 +45,8 @@ pub(super) struct Proof<'a> {
     pub caller: &'a str,
     /// The key that its signature matched.
     pub key: Option<&'a Key>,
+    /// A digest of what was signed, if that is good for one body only.
+    pub nonce: Option<String>,
 }
 
 /// The ways in which a source's requests can prove themselves. One is enough; with none, anybody may post.
@@ -54,13 +57,16 @@ pub(super) struct Auth {
 
 impl Provider {
     /// Signs one attempt as the provider would now, with the source's first secret.
-    pub fn sign(&self, credentials: &Credentials, request: &mut Request, signing: &Signing) {
+    /// A time or signature inside the body is renewed there. The error says why the request must not be sent.
+    pub fn sign(&self, credentials: &Credentials, request: &mut Request, signing: &Signing) -> Result<(), String> {
+        let cannot_sign = |why| format!("this event cannot be signed as the source's provider signs: {why}");
+        self.remove_retry_headers(request);
         let mut signed = false;
         for (check, keys) in self.auth.with_keys(credentials).filter(|(check, _)| !check.is_token()) {
             match keys.first() {
                 Some(key) if check.resigns() && check.is_offered(request) => {
-                    // This fails only for a request that could not have been verified either.
-                    signed |= signature::sign(check, slice::from_ref(key), request, signing).is_ok();
+                    signature::sign(check, slice::from_ref(key), request, signing).map_err(cannot_sign)?;
+                    signed = true;
                 }
                 Some(_) if signing.narrowed && !signed && !check.resigns() && check.covers_body() => {
                     request.remove_headers(|name| check.uses_header(name));
@@ -69,14 +75,15 @@ impl Provider {
             }
         }
         match (self.auth.checks.iter().find(|check| check.is_token()), credentials.token(signed)) {
-            (Some(check), Some(token)) => token::present(check, request, token),
+            (Some(check), Some(token)) => token::present(check, request, token)?,
             _ => self.auth.remove_query_marks(request),
         }
         let mut able = self.auth.with_keys(credentials).filter(|(check, keys)| check.resigns() && !keys.is_empty());
         // The request was stored under other settings, or had its signature taken off.
         if let Some((check, keys)) = able.next().filter(|_| !signed && credentials.token(false).is_none()) {
-            _ = signature::sign(check, &keys[..1], request, signing);
+            signature::sign(check, &keys[..1], request, signing).map_err(cannot_sign)?;
         }
+        Ok(())
     }
 }
 
@@ -87,9 +94,9 @@ impl Auth {
         let mut cause = None;
         for (check, keys) in usable().filter(|(check, _)| !any_offered || check.is_offered(scope.request())) {
             let proof = if check.is_token() {
-                token::verify(check, credentials, scope).map(|caller| Proof { caller, key: None })
+                token::verify(check, credentials, scope).map(|caller| Proof { caller, ..Proof::default() })
             } else {
-                signature::verify(check, keys, scope, at).map(|key| Proof { caller: "", key: Some(key) })
+                signature::verify(check, keys, scope, at)
             };
             match proof {
                 Ok(proof) => return Ok(proof),
@@ -112,6 +119,9 @@ impl Auth {
             match (token, keys.first()) {
                 (Some(token), _) if check.is_token() => return token::present_as_provider(check, request, token),
                 (_, Some(key)) if check.hash().is_some() => {
+                    if let Some(field) = &check.timestamp_field {
+                        in_body::write_time(check, request, field, &time::write(check, signing.now))?;
+                    }
                     return signature::sign(check, slice::from_ref(key), request, signing);
                 }
                 _ => {}
@@ -155,20 +165,9 @@ impl Auth {
         })
     }
 
-    pub fn late_delivery_note(&self) -> Option<&'static str> {
-        let check = self.checks.first().filter(|check| !check.is_token() && !check.resigns())?;
-        Some(if check.hash().is_none() {
-            "only the provider can sign, so its signature is passed on as it came, and is removed from an item of a \
-             batch: a handler that checks its age refuses late deliveries. Give the destination a `secret` and \
-             verify that instead"
-        } else if check.has_timestamp() {
-            "the provider's signature is passed on as it came, with its original time: a handler that checks that \
-             time refuses late deliveries. Turn that check off, or give the destination a `secret` and verify that \
-             instead"
-        } else {
-            "the provider's signature is passed on as it came. It has no time, so it stays valid while the handler \
-             has the key that it was made with"
-        })
+    /// Whether the application gets a fresh proof, where the source has any.
+    pub fn resigns(&self) -> bool {
+        self.checks.first().is_none_or(|check| check.is_token() || check.resigns())
     }
 
     fn with_keys<'a>(&self, credentials: &'a Credentials) -> impl Iterator<Item = (&Verify, &'a [Key])> {
@@ -215,8 +214,14 @@ impl Verify {
         self.timestamp_prefix.is_some() || self.timestamp_header.is_some() || self.timestamp_field.is_some()
     }
 
-    /// Signing anew would vouch for an unsigned body, or have to change a stored one.
+    /// False where the time is merely a member of a signed body.
+    fn signs_time_apart(&self) -> bool {
+        self.timestamp_field.is_none() || self.signed.has(&SignedPart::Timestamp)
+    }
+
+    /// A signature goes stale with its time, or with a narrowed body. One that covers neither stays as it came.
+    /// So does Mercado Pago's: its SDKs check no age by default, and disagree on the signed ID's letter case.
     fn resigns(&self) -> bool {
-        self.hash().is_some() && self.covers_body() && !self.reads_body()
+        self.hash().is_some() && self.scheme != Scheme::Mercadopago && (self.covers_body() || self.has_timestamp())
     }
 }

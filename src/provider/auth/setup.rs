@@ -94,6 +94,11 @@ fn fault(check: &Verify) -> Option<&'static str> {
         (!in_header && !in_body && check.query.is_none(), "say where the proof is, with `header` or `field`"),
         (in_body && (in_header || check.query.is_some()), "`field` goes in an `or_verify` of its own"),
         (check.query.is_some() && check.scheme != Scheme::Token, "only scheme \"token\" takes `query`"),
+        (check.path_after_query && check.query.is_none(), "`path_after_query` needs the `query` that holds the token"),
+        (
+            check.one_time && (check.is_token() || check.each.is_some()),
+            "`one_time` takes one signature for the request",
+        ),
         (check.each.is_some() && !in_body, "`each` needs the `field` that holds each item's proof"),
         (check.is_token() && check.has_timestamp(), "a token has no time: remove the `timestamp_` setting"),
         (times.iter().filter(|set| **set).count() > 1, "keep only one of `timestamp_prefix`, `_header` and `_field`"),

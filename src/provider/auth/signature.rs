@@ -1,11 +1,13 @@
 //! Verifying a signature, and making the same one.
 
-use super::keys::Key;
+use sha2::{Digest, Sha256};
+
+use super::keys::{Hash, Key};
 use super::message::Subject;
-use super::{Signing, hubspot, in_body, mercadopago, time, twilio};
+use super::{Proof, Signing, hubspot, in_body, mercadopago, time, twilio};
 use crate::model::Request;
 use crate::provider::Arrival;
-use crate::provider::edit::set_header;
+use crate::provider::edit::{open_body, set_header};
 use crate::provider::preset::{Scheme, SignedPart, Verify};
 use crate::template::json::Value;
 use crate::template::{Names, Scope};
@@ -13,8 +15,8 @@ use crate::template::{Names, Scope};
 /// Enough for any rotation. With a public key, each one costs a pass over the body.
 const MAX_SIGNATURES: usize = 16;
 
-/// The key that matched, or the cause of the refusal.
-pub(super) fn verify<'a>(check: &Verify, keys: &'a [Key], scope: &Scope, at: &Arrival) -> Result<&'a Key, String> {
+/// The error is the cause of the refusal.
+pub(super) fn verify<'a>(check: &Verify, keys: &'a [Key], scope: &Scope, at: &Arrival) -> Result<Proof<'a>, String> {
     let request = scope.request();
     let Some(header) = &check.header else {
         return in_body::verify_each(check, scope, |item| {
@@ -35,7 +37,7 @@ fn verify_one<'a, 'e>(
     at: &Arrival,
     item: Option<Value>,
     entries: impl Iterator<Item = &'e [u8]>,
-) -> Result<&'a Key, String> {
+) -> Result<Proof<'a>, String> {
     let decode = |entry: &[u8]| check.encoding.decode(entry.strip_prefix(check.prefix.as_bytes())?.trim_ascii());
     let signatures: Vec<_> =
         entries.filter_map(decode).filter(|bytes| !bytes.is_empty()).take(MAX_SIGNATURES).collect();
@@ -43,15 +45,18 @@ fn verify_one<'a, 'e>(
         return Err(format!("{} holds no signature of the form {}<{}>", place(check), check.prefix, check.encoding));
     }
     // A time that is merely part of a signed body is read only once the body is trusted.
-    let is_signed_apart = check.timestamp_field.is_none() || check.signed.has(&SignedPart::Timestamp);
+    let is_signed_apart = check.signs_time_apart();
     let early = if is_signed_apart { time::read(check, scope, item)? } else { None };
     let subject = Subject { scope, url: at.url, timestamp: early.as_deref().unwrap_or_default(), item };
     let (hash, messages) = (subject.hash(check)?, subject.messages(check)?);
     let matching = keys.iter().find(|key| messages.iter().any(|message| key.made(hash, message, &signatures)));
     let key = matching.ok_or_else(|| mismatch(check, at))?;
+    // The whole message counts: a token alone could be respelled by moving a digit between it and the time.
+    let nonce = check.one_time.then(|| hex::encode(Sha256::digest(messages[0].concat())));
+    // A signed body that names no time is authentic all the same.
     let timestamp = if is_signed_apart { early } else { time::read(check, scope, item).unwrap_or_default() };
     timestamp.map_or(Ok(()), |timestamp| time::check(check, &timestamp, at.now))?;
-    Ok(key)
+    Ok(Proof { caller: "", key: Some(key), nonce })
 }
 
 /// The entries of the signature header.
@@ -101,9 +106,8 @@ pub(super) fn sign(check: &Verify, keys: &[Key], request: &mut Request, signing:
     if check.scheme == Scheme::Hubspot {
         others.extend(hubspot::older_signature(&keys[0], request, &subject.whole_url()?));
     }
-    set_header(request, &header.name, &entries.join(check.separator.as_deref().unwrap_or_default()));
-    others.iter().for_each(|(name, value)| set_header(request, name, value));
-    Ok(())
+    set_header(request, &header.name, &entries.join(check.separator.as_deref().unwrap_or_default()))?;
+    others.iter().try_for_each(|(name, value)| set_header(request, name, value))
 }
 
 /// Puts in place all that the signature will cover.
@@ -112,13 +116,19 @@ fn prepare(check: &Verify, request: &mut Request, signing: &Signing, timestamp: 
         let SignedPart::Header(header) = part else { continue };
         // The items of a batch cannot share its ID, or the application would take them for repeats.
         if !request.headers.contains_key(&header.name) || signing.narrowed && header.name.as_str().ends_with("-id") {
-            set_header(request, &header.name, signing.id);
+            set_header(request, &header.name, signing.id)?;
         }
     }
-    if let Some(header) = &check.timestamp_header {
-        set_header(request, &header.name, timestamp);
+    let twin = check.timestamp_twin.iter().find(|twin| request.headers.contains_key(&twin.name));
+    for header in check.timestamp_header.iter().chain(twin) {
+        set_header(request, &header.name, timestamp)?;
     }
-    if let Some(field) = &check.timestamp_field {
+    if check.reads_body() {
+        open_body(request)?;
+    }
+    if let Some(field) = &check.timestamp_field
+        && (check.signs_time_apart() || in_body::has_field(request, field))
+    {
         in_body::write_time(check, request, field, timestamp)?;
     }
     match check.scheme {
@@ -134,13 +144,16 @@ type Headers = Vec<(http::HeaderName, String)>;
 /// An entry for each key, and a new value for each twin header that the request has.
 fn signatures(check: &Verify, keys: &[Key], subject: &Subject) -> Result<(Vec<String>, Headers), String> {
     let message = &subject.messages(check)?[0];
-    let entry = |key: &Key, hash, prefix| Some(format!("{prefix}{}", check.encoding.encode(&key.mac(hash?, message)?)));
+    let entry = |key: &Key, hash: Option<Hash>, prefix| -> Result<String, String> {
+        let mac = hash.and_then(|hash| key.mac(hash, message)).ok_or("only a shared secret can sign")?;
+        Ok(format!("{prefix}{}", check.encoding.encode(&mac)))
+    };
     let hash = subject.hash(check)?;
-    let entries = keys.iter().filter_map(|key| entry(key, hash, &check.prefix)).collect();
+    let entries = keys.iter().map(|key| entry(key, hash, &check.prefix)).collect::<Result<_, _>>()?;
     let twins = check.twins.iter().filter(|twin| subject.scope.request().headers.contains_key(&twin.header.name));
-    let twins = twins.filter_map(|twin| {
+    let twins = twins.map(|twin| {
         let hash = twin.scheme.unwrap_or(check.scheme).hash();
-        Some((twin.header.name.clone(), entry(keys.first()?, hash, &twin.prefix)?))
+        Ok((twin.header.name.clone(), entry(&keys[0], hash, &twin.prefix)?))
     });
-    Ok((entries, twins.collect()))
+    Ok((entries, twins.collect::<Result<_, String>>()?))
 }

@@ -66,11 +66,12 @@ impl StandardSigner {
         Ok(Self { check, keys })
     }
 
-    /// Sets `webhook-id` and `webhook-timestamp`, and one signature for each secret.
+    /// `id` is an event's. Sets `webhook-id` and `webhook-timestamp`, and one signature for each secret.
     pub fn sign(&self, request: &mut Request, id: &str, now: Timestamp) {
-        set_header(request, &http::HeaderName::from_static("webhook-id"), id);
-        // Only an absent URL or an unreadable body can fail, and this scheme needs neither.
-        _ = signature::sign(&self.check, &self.keys, request, &Signing { url: "", now, narrowed: false, id });
+        let signing = Signing { url: "", now, narrowed: false, id };
+        set_header(request, &http::HeaderName::from_static("webhook-id"), id)
+            .and_then(|()| signature::sign(&self.check, &self.keys, request, &signing))
+            .expect("an event's id fits a header, and this scheme reads neither the URL nor the body's fields");
     }
 }
 

@@ -27,11 +27,9 @@ pub(super) fn verify<'a>(check: &Verify, credentials: &'a Credentials, scope: &S
     }
     let in_query = check.query.as_ref().and_then(|name| Some((name, scope.query(name)?)));
     if let Some((name, token)) = in_query {
-        // People paste base64 tokens into URLs without escaping their plus signs.
-        let as_pasted: Vec<_> = token.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect();
-        let caller = credentials.caller(&token).or_else(|| credentials.caller(&as_pasted));
-        return caller
-            .filter(|_| !token.is_empty())
+        let before_path = memchr::memrchr(b'/', &token).filter(|_| check.path_after_query).map(|at| &token[..at]);
+        return caller_in_query(credentials, &token)
+            .or_else(|| caller_in_query(credentials, before_path?))
             .ok_or_else(|| format!("the token in ?{name}= is not the source's"));
     }
     let what = if check.scheme == Scheme::Basic { "user and password" } else { "token" };
@@ -44,6 +42,12 @@ pub(super) fn verify<'a>(check: &Verify, credentials: &'a Credentials, scope: &S
             format!("the {what} is missing: {}", places.join(" and "))
         }
     })
+}
+
+fn caller_in_query<'a>(credentials: &'a Credentials, token: &[u8]) -> Option<&'a str> {
+    // People paste base64 tokens into URLs without escaping their plus signs.
+    let as_pasted: Vec<_> = token.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect();
+    credentials.caller(token).or_else(|| credentials.caller(&as_pasted)).filter(|_| !token.is_empty())
 }
 
 fn after_prefix<'a>(value: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
@@ -63,7 +67,7 @@ fn caller_in_header<'a>(check: &Verify, credentials: &'a Credentials, token: &[u
 }
 
 /// Sends the token the way it came. A header that the destination has set stays.
-pub(super) fn present(check: &Verify, request: &mut Request, token: &str) {
+pub(super) fn present(check: &Verify, request: &mut Request, token: &str) -> Result<(), String> {
     let mut came_only_in_query = false;
     if let Some(name) = &check.query {
         came_only_in_query = request.query.split('&').any(|field| field == name);
@@ -78,13 +82,14 @@ pub(super) fn present(check: &Verify, request: &mut Request, token: &str) {
             Scheme::Basic => Encoding::Base64.encode(format!("hookbox:{token}").as_bytes()),
             _ => token.to_owned(),
         };
-        set_header(request, &header.name, &format!("{}{value}", check.prefix));
+        set_header(request, &header.name, &format!("{}{value}", check.prefix))?;
     }
+    Ok(())
 }
 
 pub(super) fn present_as_provider(check: &Verify, request: &mut Request, token: &str) -> Result<(), String> {
     match (&check.header, &check.query) {
-        (Some(_), _) => present(check, request, token),
+        (Some(_), _) => present(check, request, token)?,
         (None, Some(name)) => set_parameter(request, name, token.as_bytes()),
         (None, None) => in_body::write_each(check, request, |_, _| Ok(token.to_owned()))?,
     }

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 
 use http::Method;
 use jiff::Timestamp;
+use memchr::memmem;
 use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Reader, Unkeyed};
+use super::Reader;
 use crate::model::{Item, Place, Slot};
-use crate::provider::edit::outside;
+use crate::provider::edit::{outside, splice};
 use crate::provider::preset::Rule;
 use crate::template::json::Value;
-use crate::template::{Scope, bounded, escape_key_part, sha256_label};
+use crate::template::{Scope, Template, bounded, escape_key_part, sha256_label};
 
 /// What splitting knows about an item.
 pub(super) struct Found<'a> {
@@ -36,22 +37,34 @@ impl Reader {
         scope.set_kind(kind.clone());
         let content = self.content(scope);
         let slot = slot(rule, scope);
-        let key = || {
-            let own = rule.key.as_ref().filter(|_| found.rules.is_some());
-            let filled = own.and_then(|template| {
-                let key = template.render_key(scope)?;
-                Some(if template.reads_body() { key } else { self.numbered(key, index) })
-            });
-            filled.or_else(|| match self.unkeyed {
-                Unkeyed::Hash => Some(content_key(rule, scope, &content, &kind, query())),
-                Unkeyed::Generic => idempotency_key(scope).map(|key| self.numbered(key, index)),
-                Unkeyed::New => None,
-            })
+        let template = rule.key.as_ref().filter(|_| found.rules.is_some() && slot.is_none());
+        let filled = template.and_then(|template| {
+            let key = template.render_key(scope)?;
+            Some(if template.reads_body() { key } else { self.numbered(key, index) })
+        });
+        let is_keyed_by_field = filled.is_some() && template.is_some_and(Template::reads_field);
+        let fingerprint = if let Some(text) = rule.compare.as_ref().and_then(|compare| compare.render(scope)) {
+            xxh3_64(text.as_bytes())
+        } else if is_keyed_by_field && let Some(boundary) = scope.boundary() {
+            // A sender picks a new multipart boundary for each attempt.
+            let cuts = memmem::find_iter(&content, boundary).map(|at| at..at + boundary.len());
+            xxh3_64(&splice(&content, cuts.map(|cut| (cut, b"")).collect()))
+        } else {
+            xxh3_64(if content.is_empty() { query().as_bytes() } else { &content })
+        };
+        let key = if filled.is_some() || slot.is_some() {
+            filled
+        } else if self.is_generic {
+            idempotency_key(scope).map(|key| self.numbered(key, index))
+        } else if rule.equal_content_can_repeat == Some(true) {
+            None
+        } else {
+            Some(content_key(rule, scope, &content, &kind, query()))
         };
         Item {
-            key: if slot.is_some() { None } else { key() },
+            key,
             entity: rule.entity.as_ref().and_then(|entity| entity.render_key(scope)),
-            fingerprint: xxh3_64(if content.is_empty() { query().as_bytes() } else { &content }),
+            fingerprint,
             place: found.place,
             kind,
             slot,

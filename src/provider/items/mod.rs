@@ -1,18 +1,20 @@
 //! From an authentic request to its items.
 
+mod companions;
 mod describe;
 mod narrow;
 mod split;
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use http::header::CONTENT_TYPE;
 
-use super::preset::{Rule, SuccessReply};
+use super::preset::{Companions, Rule, SuccessReply};
 use super::{Invalid, Overrides, Preset};
 use crate::model::{Item, Place};
 use crate::template::json::{self, Pointer};
-use crate::template::{Scope, Template};
+use crate::template::{Scope, Template, bounded};
 use describe::Found;
 use split::{Branch, Paths};
 
@@ -23,18 +25,12 @@ pub(super) struct Reader {
     rules: Vec<Rule>,
     /// For what no rule takes.
     otherwise: Rule,
-    unkeyed: Unkeyed,
+    /// The source has no key rule at all: a sender's `Idempotency-Key` counts, and nothing else.
+    is_generic: bool,
+    whole_batches: bool,
+    companions: Option<Companions>,
     /// What changes between a provider's attempts.
     ignore: Vec<Pointer>,
-}
-
-/// What becomes of an item whose key cannot be filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Unkeyed {
-    Hash,
-    New,
-    /// The source has no key rule at all: a sender's `Idempotency-Key` counts, and nothing else.
-    Generic,
 }
 
 pub(super) struct Reading<'a> {
@@ -50,6 +46,7 @@ impl Reader {
             kind: preset.kind.clone(),
             entity: preset.entity.clone(),
             hash_with: preset.hash_with.clone(),
+            equal_content_can_repeat: Some(preset.equal_content_can_repeat),
             reply: preset.reply.clone(),
             ..Rule::default()
         };
@@ -63,13 +60,20 @@ impl Reader {
             );
             return Err(Invalid::new(if overrides.key.is_some() { "key" } else { "provider" }, message));
         }
-        let unkeyed = match (&otherwise.key, rules.is_empty()) {
-            (None, true) if otherwise.hash_with.is_none() => Unkeyed::Generic,
-            _ if preset.equal_content_can_repeat => Unkeyed::New,
-            _ => Unkeyed::Hash,
-        };
-        let paths = paths(&overrides.split.as_ref().unwrap_or(&preset.split).0, &rules);
-        Ok(Self { paths, rules, otherwise, unkeyed, ignore: preset.ignore.clone() })
+        Ok(Self {
+            paths: paths(&overrides.split.as_ref().unwrap_or(&preset.split).0, &rules),
+            is_generic: otherwise.key.is_none() && otherwise.hash_with.is_none() && rules.is_empty(),
+            whole_batches: preset.whole_batches && overrides.split.is_none(),
+            companions: preset.companions.clone(),
+            ignore: preset.ignore.clone(),
+            rules,
+            otherwise,
+        })
+    }
+
+    /// Whether an item can reach the application without the rest of its batch.
+    pub fn splits(&self) -> bool {
+        !self.paths.is_empty() && !self.whole_batches
     }
 
     /// `query` gives the request's query without its credentials.
@@ -85,10 +89,15 @@ impl Reader {
         let mut unsplit = None;
         match self.split(&scope) {
             Ok(Some(root)) if !root.branches.is_empty() => {
+                let mut companion_cuts = companions::Cuts::new();
+                if let (Some(companions), Ok(document)) = (&self.companions, scope.document()) {
+                    companions.find_cuts(document, &root, &mut companion_cuts);
+                }
                 narrow::each_item(&root, &mut Vec::new(), &mut |enclosing, item| {
                     scope.move_to(item.span.start, enclosing.iter().map(|outer| outer.span.start).collect());
                     let list = enclosing.last().filter(|list| list.start != list.span.start);
-                    let place = narrow::place(enclosing, item, scope.body().len());
+                    let cuts = companion_cuts.remove(&item.span.start).map(Vec::from).unwrap_or_default();
+                    let place = narrow::place(enclosing, item, cuts, scope.body().len());
                     let rules = item.paths.rules.as_deref();
                     add(&mut scope, Found { rules, list_name_at: list.map(|list| list.start), place });
                 });
@@ -102,6 +111,13 @@ impl Reader {
                 unsplit = Some(why);
                 add(&mut scope, whole(None));
             }
+        }
+        if self.whole_batches && reading.items.len() > 1 {
+            let kinds: BTreeSet<_> = reading.items.iter().map(|item| item.kind.as_str()).collect();
+            let kind = bounded(Vec::from_iter(kinds.into_iter().filter(|kind| !kind.is_empty())).join(","));
+            scope.move_to(0, Vec::new());
+            reading.items =
+                vec![Item { kind, ..self.describe(&self.otherwise, &mut scope, whole(None), 0, || &query) }];
         }
         reading.unsplit = unsplit.or_else(|| Some(scope.unreadable().filter(|_| !is_form(&scope))?.to_string()));
         reading
@@ -139,6 +155,7 @@ fn complete(rule: &Rule, top: &Rule, overrides: &Overrides) -> Rule {
         kind: pick(&overrides.kind, &rule.kind, &top.kind),
         entity: pick(&overrides.entity, &rule.entity, &top.entity),
         hash_with: pick(&None, &rule.hash_with, &top.hash_with),
+        equal_content_can_repeat: rule.equal_content_can_repeat.or(top.equal_content_can_repeat),
         type_is_member_except: rule.type_is_member_except.clone().filter(|_| overrides.kind.is_none()),
         ..rule.clone()
     }
@@ -159,5 +176,6 @@ fn paths(split: &[Pointer], rules: &[Rule]) -> Paths {
 /// A form is not broken JSON, though a rule for the provider's other requests may have looked for some.
 fn is_form(scope: &Scope) -> bool {
     let content_type = scope.request().header(CONTENT_TYPE.as_str()).unwrap_or_default();
-    content_type.contains("x-www-form-urlencoded") && !json::looks_like(scope.body()) && scope.payload().is_none()
+    let is_labelled = content_type.contains("x-www-form-urlencoded") || scope.boundary().is_some();
+    is_labelled && !json::looks_like(scope.body()) && scope.payload().is_none()
 }

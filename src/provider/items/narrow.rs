@@ -20,8 +20,8 @@ pub(super) fn each_item<'b, 'p>(
     enclosing.pop();
 }
 
-pub(super) fn place(enclosing: &[&Branch], item: &Branch, body_length: usize) -> Place {
-    let mut cuts = Vec::new();
+/// `cuts` are what else has to go, outside every item.
+pub(super) fn place(enclosing: &[&Branch], item: &Branch, mut cuts: Vec<Range<usize>>, body_length: usize) -> Place {
     for (outer, kept) in enclosing.iter().zip(enclosing.iter().skip(1).chain([&item])) {
         match (outer.is_array, outer.branches.first(), outer.branches.last()) {
             (true, Some(first), Some(last)) => cuts.extend([first.start..kept.start, kept.span.end..last.span.end]),

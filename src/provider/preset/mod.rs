@@ -25,6 +25,10 @@ pub struct Preset {
     pub(super) methods: Vec<HttpMethod>,
     #[serde(default)]
     pub(super) choose_secret: bool,
+    pub(super) max_secret_length: Option<usize>,
+    /// Globs for what people paste by mistake, each with what it is.
+    #[serde(default)]
+    pub(super) wrong_secrets: BTreeMap<String, String>,
     pub(super) verify: Verify,
     #[serde(default)]
     pub(super) or_verify: Vec<Verify>,
@@ -33,7 +37,13 @@ pub struct Preset {
     #[serde(default)]
     pub(super) credentials: Vec<Pointer>,
     #[serde(default)]
+    pub(super) retry_headers: Vec<Header>,
+    #[serde(default)]
     pub(super) split: Split,
+    /// A batch of several items stays one event, unless the source sets `split`.
+    #[serde(default)]
+    pub(super) whole_batches: bool,
+    pub(super) companions: Option<Companions>,
     pub(super) key: Option<Template>,
     #[serde(rename = "type")]
     pub(super) kind: Option<Template>,
@@ -58,6 +68,11 @@ impl Preset {
         Some(toml::from_str(super::preset_text(name)?).expect("the tests load every built-in preset"))
     }
 
+    /// For a source whose destinations have no use for the provider's signature over a whole batch.
+    pub fn splitting_batches(self) -> Self {
+        Self { whole_batches: false, ..self }
+    }
+
     pub fn about(&self) -> &About {
         &self.about
     }
@@ -78,6 +93,17 @@ pub struct About {
     pub caveats: String,
 }
 
+/// A list beside the items' own, of which each item keeps the element that it names.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Companions {
+    pub list: String,
+    /// Where an element has its IDs.
+    pub id: List<Pointer>,
+    /// Where an item may have one of those IDs.
+    pub named_by: List<Pointer>,
+}
+
 /// How to read one kind of item.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -91,6 +117,9 @@ pub(super) struct Rule {
     pub key: Option<Template>,
     pub entity: Option<Template>,
     pub hash_with: Option<Template>,
+    pub equal_content_can_repeat: Option<bool>,
+    /// What a repeat must share with the first copy, in place of the item's bytes.
+    pub compare: Option<Template>,
     pub slot: Option<Template>,
     /// Adds to the slot's name the values, or an object's member names, found here.
     pub slot_with: Option<Pointer>,

@@ -12,6 +12,9 @@ pub struct Verify {
     pub header: Option<Header>,
     /// A query parameter that may hold the token.
     pub query: Option<String>,
+    /// The sender may append `/event-name` to its whole URL, and so to a token in the query.
+    #[serde(default)]
+    pub path_after_query: bool,
     /// Where the body holds the signature or token.
     #[serde(default)]
     pub field: List<Pointer>,
@@ -27,10 +30,15 @@ pub struct Verify {
     pub secret_encoding: SecretEncoding,
     #[serde(default)]
     pub signed: Signed,
+    /// What is signed holds a one-time token in place of the body, so a signature is good for one body only.
+    #[serde(default)]
+    pub one_time: bool,
     /// Marks the time among the signature header's entries.
     pub timestamp_prefix: Option<String>,
     pub timestamp_header: Option<Header>,
     pub timestamp_field: Option<Pointer>,
+    /// A header that repeats the time. It is never trusted, but is kept true for handlers that read it.
+    pub timestamp_twin: Option<Header>,
     #[serde(default)]
     pub timestamp_format: TimeFormat,
     #[serde(default)]
