@@ -22,6 +22,7 @@ mod nats_server;
 mod package;
 mod prometheus;
 mod proxies;
+mod python;
 mod python_sdks;
 mod sdks;
 mod shell;

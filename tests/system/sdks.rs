@@ -29,10 +29,10 @@ fn handler() -> (Process, SocketAddr) {
     (node, SocketAddr::from(([127, 0, 0, 1], port)))
 }
 
-const PROVIDERS: [&str; 5] = ["stripe", "github", "standard", "slack", "twilio"];
+const PROVIDERS: [&str; 6] = ["stripe", "github", "standard", "slack", "twilio", "linear"];
 
 /// A request from each of the [`PROVIDERS`], then a second kind from Slack, all signed at `time`.
-fn requests(time: i64) -> [Request; 6] {
+fn requests(time: i64) -> [Request; 7] {
     let event = r#"{ "id": "evt_1", "object": "event", "type": "invoice.paid", "note": "café a\/b", "n": 1.0 }"#;
     let mention = r#"{"type":"event_callback","event_id":"Ev1","event":{"type":"app_mention"}}"#;
     let mut sms = sign::twilio(
@@ -46,6 +46,7 @@ fn requests(time: i64) -> [Request; 6] {
         sign::standard("msg_1", time, event),
         sign::slack(time, sign::JSON, mention),
         sms,
+        sign::linear(time, sign::linear_body(time)),
         sign::slack(time, sign::FORM, "command=%2Fping&text=a+b&trigger_id=1.2"),
     ]
 }
@@ -56,10 +57,10 @@ fn the_libraries_take_our_fresh_signatures_and_refuse_old_or_altered_ones() {
     let status = |request: Request| {
         request.with("Host", "hooks.example.com").with("X-Forwarded-Proto", "https").send_to(addr).unwrap().status
     };
-    assert_eq!(requests(sign::now()).map(status), [200; 6]);
-    assert_eq!(requests(sign::now() - 3600).map(status), [400, 200, 400, 400, 200, 400]);
+    assert_eq!(requests(sign::now()).map(status), [200; 7]);
+    assert_eq!(requests(sign::now() - 3600).map(status), [400, 200, 400, 400, 200, 400, 400]);
     let altered = |request: Request| Request { body: [&request.body, &b" "[..]].concat(), ..request };
-    assert_eq!(requests(sign::now()).map(altered).map(status), [400; 6]);
+    assert_eq!(requests(sign::now()).map(altered).map(status), [400; 7]);
 }
 
 #[test]
@@ -79,5 +80,5 @@ fn the_libraries_accept_events_signed_an_hour_ago_on_delivery_and_on_replay() {
     let attempts =
         hookbox.settled().into_iter().flat_map(|event| rows(&hookbox.show(&text(&event["id"]))["attempts"]).to_vec());
     let attempts: Vec<Value> = attempts.collect();
-    assert_eq!(column(&attempts, "status"), ["200"; 14], "{attempts:#?}");
+    assert_eq!(column(&attempts, "status"), ["200"; 16], "{attempts:#?}");
 }

@@ -1,9 +1,10 @@
-// A webhook handler for five providers, each checked by that provider's own library as its guide shows.
+// A webhook handler for six providers, each checked by that provider's own library as its guide shows.
 // It prints its port, then answers 200 to what the library accepts and 400, with the reason, to the rest.
 
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 
+import { LinearWebhookClient } from "@linear/sdk/webhooks";
 import { verify } from "@octokit/webhooks-methods";
 import bolt from "@slack/bolt";
 import { Webhook } from "standardwebhooks";
@@ -15,6 +16,7 @@ const secret = process.env.SECRET;
 const checks = {
   stripe: ({ headers }, body) => Stripe.webhooks.constructEvent(body, headers["stripe-signature"], secret),
   github: ({ headers }, body) => verify(secret, body, headers["x-hub-signature-256"]),
+  linear: ({ headers }, body) => new LinearWebhookClient(secret).verify(Buffer.from(body), headers["linear-signature"]),
   standard: ({ headers }, body) => new Webhook(secret).verify(body, headers),
   slack: ({ headers }, body) =>
     bolt.isValidSlackRequest({
