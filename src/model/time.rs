@@ -20,16 +20,62 @@ pub fn local(time: Timestamp) -> ZonedDateTime {
     ZonedDateTime::new(time, jiff::tz::TimeZone::system())
 }
 
+const DAY: Duration = Duration::from_hours(24);
 /// Keeps sums of times and durations far from overflow.
-const LONGEST: Duration = Duration::from_hours(100 * 365 * 24);
+const LONGEST: Duration = DAY.saturating_mul(100 * 366);
 
-/// Reads `250ms`, `1h30m`, `7d` or `2 Weeks`.
+/// Reads `250ms`, `1h30m`, `7d` or `6 Months`. A month is 31 days and a year 366, so that what is kept for that long
+/// never goes before the calendar says.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let span: Option<Span> = text.trim().to_lowercase().parse().ok();
-    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
-        .and_then(|duration| Duration::try_from(duration).ok())
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or_else(|| format!("{text:?} is not a duration; write a number and a unit, as in 30s, 5m, 1h30m, 7d or 2w"))
+    check_months_or_minutes(text)?;
+    parse_length(text).map(Length::longest).ok_or_else(|| {
+        format!("{text:?} is not a duration; write a number and a unit, as in 30s, 5m, 1h30m, 7d, \"6 months\" or 1y")
+    })
+}
+
+/// A duration as it was written: months differ in length, and the other units do not.
+#[derive(Clone, Copy)]
+struct Length {
+    months: u32,
+    rest: Duration,
+}
+
+impl Length {
+    fn longest(self) -> Duration {
+        DAY * (self.months / 12 * 366 + self.months % 12 * 31) + self.rest
+    }
+
+    fn before(self, now: &ZonedDateTime) -> Result<Timestamp, String> {
+        let earlier = now.checked_sub(Span::new().months(self.months)).map_err(|error| error.to_string())?;
+        Ok(earlier.timestamp() - self.rest)
+    }
+}
+
+fn parse_length(text: &str) -> Option<Length> {
+    let span: Span = text.trim().to_lowercase().parse().ok()?;
+    let months = i32::from(span.get_years()) * 12 + span.get_months();
+    let rest = span.years(0).months(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    let length = Length { months: months.try_into().ok()?, rest: rest.try_into().ok()? };
+    (length.longest() <= LONGEST).then_some(length)
+}
+
+/// Other programs read `6M`, and the end of `1y6m`, as months. Beside an hour or a second, as in `1H30M`, it is minutes.
+fn check_months_or_minutes(text: &str) -> Result<(), String> {
+    let units: Vec<_> = text.split(|c: char| !c.is_alphabetic()).filter(|unit| !unit.is_empty()).collect();
+    let Some(index) = units.iter().position(|unit| unit.eq_ignore_ascii_case("m")) else { return Ok(()) };
+    let starts_with = |index: usize, letters: &str| {
+        units.get(index).is_some_and(|unit| unit.to_lowercase().starts_with(|c| letters.contains(c)))
+    };
+    let is_ambiguous = match index {
+        0 => units[0] == "M" && !starts_with(1, "s"),
+        _ => starts_with(index - 1, "y"),
+    };
+    // ISO 8601, as in P1Y6M, has its own rule.
+    if is_ambiguous && !starts_with(0, "p") {
+        let advice = "spell the unit out, as in \"6 months\" or \"6 minutes\"";
+        return Err(format!("{text:?} is ambiguous: {} may mean months or minutes; {advice}", units[index]));
+    }
+    Ok(())
 }
 
 /// Reads a moment in the past or a date. A date without an offset is in the time zone of `now`.
@@ -51,9 +97,10 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
     }
     // jiff would take 14:00:00 for fourteen hours.
     if !text.contains(':')
-        && let Ok(duration) = parse_duration(lower.strip_suffix("ago").unwrap_or(&lower))
+        && let Some(length) = parse_length(lower.strip_suffix("ago").unwrap_or(&lower))
     {
-        return Ok(now.timestamp() - duration);
+        check_months_or_minutes(text)?;
+        return length.before(now);
     }
     let numbers: Vec<_> = text.split(['/', '.', '-']).collect();
     Err(if numbers.len() == 3 && numbers[0].len() <= 2 {
@@ -103,6 +150,8 @@ mod tests {
             ("1H30M", "2027-01-10T08:30:00Z"),
             (" 2 Hours AGO ", "2027-01-10T08:00:00Z"),
             ("1w", "2027-01-03T10:00:00Z"),
+            ("6 Months ago", "2026-07-10T10:00:00Z"),
+            ("1y 2d", "2026-01-08T10:00:00Z"),
             ("Today", "2027-01-09T22:00:00Z"),
             ("yesterday", "2027-01-08T22:00:00Z"),
             ("2027-01-02", "2027-01-01T22:00:00Z"),
@@ -116,8 +165,25 @@ mod tests {
     }
 
     #[test]
+    fn months_and_years_are_their_longest_and_never_minutes() {
+        let days = |text| parse_duration(text).map(|duration| duration.as_secs() / 86_400);
+        for (text, expected) in [("6 months", 186), ("1mo", 31), ("1Y", 366), ("18 months", 552), ("P1Y6M", 552)] {
+            assert_eq!(days(text), Ok(expected), "{text}");
+        }
+        for (text, seconds) in [("6m", 360), ("6 MIN", 360), ("1H30M", 5400), ("5M30S", 330), ("PT6M", 360)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["6M", " 6 M ", "1.5M", "6M2d", "1y6m", "1Y 6M"] {
+            assert!(days(text).unwrap_err().contains("ambiguous"), "{text}");
+        }
+        for text in ["-1y", "1y ago", "101y", "0"] {
+            assert!(days(text).unwrap_err().contains("not a duration"), "{text}");
+        }
+    }
+
+    #[test]
     fn unclear_times_are_refused() {
-        for text in ["01/02/2027", "1.2.27"] {
+        for text in ["01/02/2027", "1.2.27", "6M", "6 M ago", "1y6m"] {
             assert!(parse(text).unwrap_err().contains("ambiguous"), "{text}");
         }
         for text in ["5", "14:00:00", "soon", "", "999999w"] {

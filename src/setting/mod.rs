@@ -1,5 +1,6 @@
 //! What a setting can hold, as people write it: durations, sizes, URLs and secrets. Also errors that point at its line.
 
+mod placeholder;
 mod secret;
 mod text;
 mod url;

@@ -1,12 +1,15 @@
 //! Where a secret is kept. No error here repeats what was written.
 
-use std::path::PathBuf;
+use std::env::{self, VarError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
+use super::placeholder::{is_placeholder, names_a_secret};
 use super::text::{Text, read_text};
 use super::values::OneOrMany;
 
@@ -33,27 +36,103 @@ impl<'de> Deserialize<'de> for Secret {
 }
 
 impl Secret {
+    /// The value, without the white space around it.
     pub fn read(&self, text: &Text) -> Result<SecretString, String> {
-        let (value, place) = match self {
-            Self::Inline(secret) => (secret.expose_secret().to_owned(), "the value".to_owned()),
-            Self::File(path) => {
-                let path = text.resolve(path);
-                let advice = "create it, readable by the user that runs hookbox";
-                let value =
-                    read_text(&path).map_err(|error| format!("cannot read {}: {error}; {advice}", path.display()))?;
-                (value.trim().to_owned(), path.display().to_string())
-            }
-            Self::Env(name) => {
-                let value = std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
-                (value.trim().to_owned(), format!("the environment variable {name}"))
-            }
+        let written = match self {
+            Self::Inline(secret) => secret.expose_secret().to_owned(),
+            Self::File(path) => read_file(&text.resolve(path))?,
+            Self::Env(name) => read_variable(name)?,
         };
-        if value.is_empty() { Err(format!("{place} is empty; put the secret there")) } else { Ok(value.into()) }
+        // Text that is copied from a web page may bring characters of no width along.
+        let value = written.trim_matches(|c: char| c.is_whitespace() || ['\u{200b}', '\u{feff}'].contains(&c));
+        let fault = if value.is_empty() {
+            "is empty; put the secret there"
+        } else if is_placeholder(value) {
+            "holds a placeholder, which hookbox does not fill in; put the real value there, or name its place with \
+             { env = \"NAME\" } or { file = \"PATH\" }, with no quotes around the braces"
+        } else if is_quoted(value) && !matches!(self, Self::Inline(_)) {
+            QUOTED
+        } else {
+            return Ok(value.into());
+        };
+        Err(format!("{} {fault}", self.place(text)))
+    }
+
+    /// As `read`, for a key, token or password. These take fewer forms than a URL or a header's value does.
+    fn read_credential(&self, text: &Text) -> Result<SecretString, String> {
+        let secret = self.read(text)?;
+        let value = secret.expose_secret();
+        let fault = if is_quoted(value) {
+            QUOTED
+        } else if matches!(value, "null" | "None") {
+            "holds a placeholder that a script wrote for a missing value; put the secret there"
+        } else if is_assignment(value) {
+            "holds a NAME=value line; keep only the value"
+        } else if has_stray_lines(value) {
+            "holds several lines; keep only the secret, and to rotate, list a file for each"
+        } else {
+            return Ok(secret);
+        };
+        Err(format!("{} {fault}", self.place(text)))
+    }
+
+    fn place(&self, text: &Text) -> String {
+        match self {
+            Self::Inline(_) => "the setting".to_owned(),
+            Self::File(path) => text.resolve(path).display().to_string(),
+            Self::Env(name) => format!("the environment variable {name}"),
+        }
     }
 }
 
 impl OneOrMany<Secret> {
     pub fn read(&self, text: &Text) -> Result<Vec<SecretString>, String> {
-        self.0.iter().map(|secret| secret.read(text)).collect()
+        self.0.iter().map(|secret| secret.read_credential(text)).collect()
     }
+}
+
+const QUOTED: &str = "has quotes around its value, which would count as part of it; remove them";
+
+fn read_file(path: &Path) -> Result<String, String> {
+    read_text(path).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::NotFound => "create it, readable by the user that runs hookbox",
+            ErrorKind::InvalidData => "save it as UTF-8",
+            _ => "it must be a file that the user that runs hookbox can read",
+        };
+        format!("cannot read {}: {error}; {advice}", path.display())
+    })
+}
+
+fn read_variable(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|error| match error {
+        VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text; set it again"),
+        VarError::NotPresent if name.starts_with(['$', '%']) => {
+            format!("no environment variable is called {name}; write its name alone, as in {{ env = \"NAME\" }}")
+        }
+        VarError::NotPresent => format!("the environment variable {name} is not set"),
+    })
+}
+
+fn is_quoted(value: &str) -> bool {
+    let pairs = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
+    pairs.iter().any(|(open, close)| value.strip_prefix(*open).is_some_and(|rest| rest.ends_with(*close)))
+}
+
+/// A line of a `.env` file. The `=` that pads base64 has nothing after it.
+fn is_assignment(value: &str) -> bool {
+    value.trim_start_matches("export ").split_once('=').is_some_and(|(name, rest)| {
+        let name = name.trim_end();
+        names_a_secret(name)
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && rest.contains(|c| c != '=')
+    })
+}
+
+/// Only a PEM key, wrapped base64 and a list of servers run over several lines.
+fn has_stray_lines(value: &str) -> bool {
+    let Some((first, _)) = value.split_once(['\r', '\n']) else { return false };
+    let is_wrapped = matches!(first.len(), 64 | 76) && !first.contains([' ', '_']);
+    let is_server = first.contains(':') && !first.starts_with('#');
+    !(first.starts_with("-----BEGIN") || is_wrapped || is_server)
 }

@@ -84,7 +84,11 @@ impl Text {
 
 /// A text file without the byte order mark that some editors add.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+    match String::from_utf8(fs::read(path)?) {
+        // Without its byte order mark, UTF-16 passes for UTF-8 that is half NULs.
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text, but perhaps UTF-16 or Latin-1")),
+    }
 }
 
 /// Puts serde's messages in a user's words. It quotes a string of the wrong type, which may be a misplaced secret.

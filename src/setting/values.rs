@@ -56,7 +56,14 @@ impl FromStr for Retention {
         if text.trim().eq_ignore_ascii_case("forever") {
             return Ok(Self(None));
         }
-        parse_duration(text).map(|duration| Self(Some(duration))).map_err(|error| format!("{error}, or \"forever\""))
+        match parse_duration(text) {
+            // Many programs take zero for "no limit".
+            Ok(Duration::ZERO) => {
+                Err(format!("{text:?} is ambiguous: write \"forever\" to delete nothing, or \"1s\" to keep nothing"))
+            }
+            Ok(duration) => Ok(Self(Some(duration))),
+            Err(error) => Err(format!("{error}, or \"forever\"")),
+        }
     }
 }
 
@@ -66,6 +73,13 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // A large bare number can only be bytes. Whoever writes 32 has a larger unit in mind.
+        if let Ok(number) = text.trim().parse::<f64>()
+            && number > 0.0
+            && number < 1000.0
+        {
+            return Err(format!("{text:?} has no unit; write \"{number}MiB\", or \"{number}B\" for bytes"));
+        }
         let size = text.trim().parse::<bytesize::ByteSize>();
         size.map(|size| Self(size.as_u64()))
             .map_err(|_| format!("{text:?} is not a size; write it like \"32MiB\" or \"500KB\""))
@@ -79,13 +93,12 @@ impl FromStr for Rate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let interval = text.split_once('/').and_then(|(count, per)| {
-            let per = parse_duration(per).or_else(|_| parse_duration(&format!("1{}", per.trim()))).ok()?;
-            per.checked_div(count.trim().parse().ok()?)
-        });
-        interval
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a rate; write it like \"10/s\", \"600/m\" or \"5/10s\""))
+        let invalid = || format!("{text:?} is not a rate; write it like \"10/s\", \"600/m\" or \"5/10s\"");
+        let (count, per) = text.split_once('/').ok_or_else(invalid)?;
+        let per = per.trim();
+        let one = if per.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+        let Period(per) = format!("{one}{per}").parse().map_err(|why| format!("{}. {why}", invalid()))?;
+        count.trim().parse().ok().and_then(|count| per.checked_div(count)).map(Self).ok_or_else(invalid)
     }
 }
 
