@@ -1,4 +1,3 @@
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
@@ -10,7 +9,8 @@ use serde_json::json;
 use super::Context;
 use super::consent::{Consent, confirm};
 use super::output::progress;
-use crate::store::{DataDir, backup};
+use crate::store::DataDir;
+use crate::store::backup::Backup;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,22 +45,18 @@ pub fn run(Args { file, consent }: Args, context: &mut Context) -> anyhow::Resul
     Ok(context.out.report(&json!({ "file": name.to_string(), "bytes": bytes, "dry_run": dry_run }), text)?)
 }
 
-/// Writes beside `file` and renames, so that `file` is never half a backup.
 fn write(dir: &DataDir, file: &Path, estimate: u64) -> anyhow::Result<u64> {
-    let folder = std::path::absolute(file)?.with_file_name("");
-    let partial = tempfile::Builder::new().prefix(".hookbox-backup-").tempfile_in(&folder)?.into_temp_path();
-    let written = || fs::metadata(&partial).map_or(0, |file| file.len());
+    let backup = Backup::new(file)?;
     let bar = progress("Copying", Some(estimate));
     thread::scope(|scope| {
-        let copying = scope.spawn(|| backup::write(&dir.database(), &partial));
+        let copying = scope.spawn(|| backup.copy_from(&dir.database()));
         while !copying.is_finished() {
-            bar.set_position(written());
+            bar.set_position(backup.bytes_written());
             thread::sleep(Duration::from_millis(10));
         }
         copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
-    let bytes = written();
-    partial.persist(file)?;
-    File::open(folder)?.sync_all()?;
+    let bytes = backup.bytes_written();
+    backup.install()?;
     Ok(bytes)
 }

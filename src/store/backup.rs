@@ -1,16 +1,21 @@
 //! Copying the database out, and putting a copy back.
 
+mod in_use;
+pub(super) mod scratch;
+
 use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
-use tempfile::TempDir;
 
+use self::in_use::ensure_unused;
+use self::scratch::{FOR_BACKUP, FOR_RESTORE, Scratch};
 use super::arrivals::{Numbering, last_seq};
 use super::open::{self, Contents};
-use super::{Checkpoints, DataDir, Lock, Store};
+use super::{Checkpoints, DataDir, Lock, Store, passes};
 use crate::model::Clock;
 
 fn open_existing(path: &Path) -> anyhow::Result<Connection> {
@@ -29,23 +34,52 @@ fn copy(db: &Connection, target: &Path) -> anyhow::Result<()> {
     Ok(File::open(target)?.sync_all()?)
 }
 
-/// Copies the database, which may be in use, into the empty file `target`.
-pub fn write(database: &Path, target: &Path) -> anyhow::Result<()> {
-    let db = open_existing(database).with_context(|| format!("cannot read {}", database.display()))?;
-    copy(&db, target)
+/// A backup on its way. It is written beside its file and renamed, so that the file is never half a backup.
+pub struct Backup {
+    file: PathBuf,
+    partial: PathBuf,
+    scratch: Scratch,
+}
+
+impl Backup {
+    pub fn new(file: &Path) -> anyhow::Result<Self> {
+        let file = std::path::absolute(file)?;
+        let scratch = Scratch::new(&file.with_file_name(""), FOR_BACKUP)?;
+        let partial = scratch.path().join("partial");
+        File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
+        Ok(Self { file, partial, scratch })
+    }
+
+    /// Copies the database, which may be in use.
+    pub fn copy_from(&self, database: &Path) -> anyhow::Result<()> {
+        let db = open_existing(database).with_context(|| format!("cannot read {}", database.display()))?;
+        copy(&db, &self.partial)
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        fs::metadata(&self.partial).map_or(0, |file| file.len())
+    }
+
+    pub fn install(self) -> anyhow::Result<()> {
+        self.scratch.finish(|| {
+            fs::rename(&self.partial, &self.file)?;
+            Ok(File::open(self.file.with_file_name(""))?.sync_all()?)
+        })
+    }
 }
 
 /// A checked copy of a backup, beside the live database and not yet in its place. Dropping it changes nothing.
 pub struct Staged {
     pub store: Store,
-    folder: TempDir,
+    scratch: Scratch,
 }
 
 impl Staged {
     pub fn new(backup: &Path, live: &DataDir, _alone: &Lock, clock: Clock) -> anyhow::Result<Self> {
+        ensure_unused(&live.database())?;
         let source = open_sound(backup).with_context(|| format!("cannot restore {}", backup.display()))?;
-        let folder = tempfile::Builder::new().prefix("restoring-").tempdir_in(live.path())?;
-        let dir = DataDir::new(folder.path())?;
+        let scratch = Scratch::new(live.path(), FOR_RESTORE)?;
+        let dir = DataDir::new(scratch.path())?;
         dir.open_private(&dir.database())?;
         copy(&source, &dir.database())?;
         let store = Store::open(&dir, Checkpoints::Inline, clock)?;
@@ -53,32 +87,38 @@ impl Staged {
         let used = open_existing(&live.database()).ok().and_then(|db| last_seq(&db).ok()).unwrap_or(0);
         let carry_on = store.write(move |tx| {
             tx.numbering = Numbering((used > last_seq(tx)?).then_some(used..=used));
-            Ok(())
+            // The backup cannot know who has signed out since, or which links have been used.
+            passes::remove_all(tx)
         });
         carry_on.wait()?;
-        Ok(Self { store, folder })
+        Ok(Self { store, scratch })
     }
 
     /// Puts the copy in place. Returns where the database that it replaced is kept, if there was one.
     pub fn install(self, live: &DataDir, now: Timestamp) -> anyhow::Result<Option<PathBuf>> {
         let staged = self.store.dir().database();
         drop(self.store);
-        let name = format!("hookbox.db.replaced-{}", now.strftime("%Y%m%dT%H%M%S%.3fZ"));
-        let kept = live.database().exists().then(|| live.path().join(&name));
-        if let Some(kept) = &kept {
-            // A link and a rename, so that there is a database at every moment.
-            fs::hard_link(live.database(), kept)?;
-        }
-        if live.wal().exists() {
-            fs::rename(live.wal(), live.path().join(format!("{name}-wal")))?;
-        }
-        let _ = fs::remove_file(live.path().join("hookbox.db-shm"));
-        fs::rename(staged, live.database())?;
-        live.open_private(&live.database())?;
-        File::open(live.path())?.sync_all()?;
-        self.folder.close()?;
-        Ok(kept)
+        // Copying and asking for consent take time, in which something may have started.
+        ensure_unused(&live.database())?;
+        self.scratch.finish(|| replace(live, &staged, now))
     }
+}
+
+fn replace(live: &DataDir, staged: &Path, now: Timestamp) -> anyhow::Result<Option<PathBuf>> {
+    let name = format!("hookbox.db.replaced-{}", now.strftime("%Y%m%dT%H%M%S%.3fZ"));
+    let kept = live.database().exists().then(|| live.path().join(&name));
+    if let Some(kept) = &kept {
+        // A link and a rename, so that there is a database at every moment.
+        fs::hard_link(live.database(), kept)?;
+    }
+    if live.wal().exists() {
+        fs::rename(live.wal(), live.path().join(format!("{name}-wal")))?;
+    }
+    let _ = fs::remove_file(live.path().join("hookbox.db-shm"));
+    fs::rename(staged, live.database())?;
+    live.open_private(&live.database())?;
+    File::open(live.path())?.sync_all()?;
+    Ok(kept)
 }
 
 fn open_sound(backup: &Path) -> anyhow::Result<Connection> {

@@ -1,7 +1,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, lchown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use rustix::fs::OFlags;
+
+use super::backup::scratch::{FOR_RESTORE, remove_abandoned};
+use crate::model::random;
 
 /// The folder that holds the database, its lock and the control socket.
 #[derive(Clone)]
@@ -61,11 +64,14 @@ impl DataDir {
         self.with_socket(|path| UnixStream::connect(path))
     }
 
-    /// Waits for commands to finish their page. `None` if a server is running.
+    /// Waits for commands to finish their page, and removes what a killed restore left. `None` if a server is running.
     pub fn lock_alone(&self) -> anyhow::Result<Option<Lock>> {
         let started = Instant::now();
         loop {
             let lock = self.lock(File::try_lock)?;
+            if lock.is_some() {
+                remove_abandoned(&self.0, FOR_RESTORE).map_err(|error| denied(&self.0, error))?;
+            }
             if lock.is_some() || self.connect().is_ok() || started.elapsed() > Self::LOCK_PATIENCE {
                 return Ok(lock);
             }
@@ -93,6 +99,18 @@ impl DataDir {
         let no_follow = OFlags::NOFOLLOW.bits().cast_signed();
         let file = File::options().read(true).write(true).create(true).mode(0o600).custom_flags(no_follow).open(path);
         file.and_then(|file| give_to_parents_owner(path).map(|()| file)).map_err(|error| denied(path, error))
+    }
+
+    /// The random part of the panel's host name, made when it is first asked for.
+    pub fn panel_id(&self) -> anyhow::Result<[u8; 8]> {
+        let mut file = self.open_private(&self.0.join("panel-id"))?;
+        file.lock()?;
+        if file.metadata()?.len() < 8 {
+            file.write_all_at(&random::<8>(), 0)?;
+        }
+        let mut id = [0; 8];
+        file.read_exact(&mut id)?;
+        Ok(id)
     }
 
     /// Space that hookbox may still fill.

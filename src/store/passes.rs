@@ -39,3 +39,11 @@ pub fn find(db: &Connection, token: &str, now: Timestamp) -> Result<Option<Pass>
 pub fn remove(tx: &Tx, token: &str) -> Result<bool> {
     Ok(tx.run("DELETE FROM passes WHERE digest = ?", [digest(token)])? == 1)
 }
+
+pub fn remove_each(tx: &Tx, tokens: &[String]) -> Result<()> {
+    tokens.iter().try_for_each(|token| remove(tx, token).map(drop))
+}
+
+pub(super) fn remove_all(tx: &Tx) -> Result<()> {
+    tx.run("DELETE FROM passes", []).map(drop)
+}

@@ -95,6 +95,62 @@ fn a_backup_restores_onto_a_new_machine_and_cannot_overwrite_the_database() {
     assert_eq!(new.list(""), old.list(""));
 }
 
+#[test]
+fn restore_refuses_while_another_process_has_the_database_open() {
+    let mut hookbox = Hookbox::start(SHOP);
+    hookbox.ok("backup copy.db");
+    hookbox.event("came-later");
+    hookbox.stop();
+    let other = rusqlite::Connection::open(hookbox.database()).unwrap();
+    hookbox.run("restore copy.db").exits(1).mentions(&["another process", "open"]);
+    assert!(other.table_exists(None, "events").unwrap());
+    hookbox.run("restore copy.db").exits(1).mentions(&[&format!("pid {}", std::process::id())]);
+    drop(other);
+    assert_eq!(hookbox.keys(""), ["came-later"]);
+    hookbox.ok("restore copy.db");
+    assert!(hookbox.keys("").is_empty());
+}
+
+#[test]
+fn an_interrupted_backup_or_restore_leaves_no_partial_copy() {
+    let mut hookbox = Hookbox::start(SHOP);
+    hookbox.event("kept");
+    hookbox.stop();
+    let filler = "CREATE TABLE filler AS SELECT zeroblob(100000000)";
+    rusqlite::Connection::open(hookbox.database()).unwrap().execute_batch(filler).unwrap();
+    hookbox.ok("backup copy.db");
+    let names = || {
+        let entries = ["", "hookbox-data"].into_iter().flat_map(|folder| hookbox.path(folder).read_dir().unwrap());
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        sorted(names.filter(|name| !name.starts_with("hookbox.db")).collect())
+    };
+    let before = names();
+    for (line, next) in
+        [("backup --yes copy.db", "backup --yes copy.db"), ("restore copy.db", "restore --dry-run copy.db")]
+    {
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
+            let mut process = hookbox.spawn(line);
+            // The copy begins once the signals are taken care of.
+            eventually("it is copying", || {
+                let written = fs::read_to_string(format!("/proc/{}/io", process.pid())).unwrap();
+                text_after(&written, "wchar: ").parse::<u64>().unwrap() > 1_000_000
+            });
+            process.signal(signal);
+            assert!(!process.finish().status.success());
+            if signal == libc::SIGKILL {
+                assert_ne!(names(), before);
+                hookbox.ok(next);
+            }
+            assert_eq!(names(), before, "{line}, signal {signal}");
+        }
+    }
+    assert_eq!(hookbox.keys(""), ["kept"]);
+}
+
+fn text_after<'a>(text: &'a str, start: &str) -> &'a str {
+    text.lines().find_map(|line| line.strip_prefix(start)).unwrap()
+}
+
 fn data_files(hookbox: &Hookbox) -> Vec<std::path::PathBuf> {
     hookbox.path("hookbox-data").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
 }

@@ -144,3 +144,65 @@ fn a_session_works_through_a_tunnel_and_under_no_other_name() {
     assert_unchanged(&hookbox);
     assert_eq!(pause_as("localhost:9999"), 303);
 }
+
+#[test]
+fn a_restore_brings_back_no_session_and_no_link() {
+    let mut hookbox = Hookbox::start(&admin());
+    let (link, visitor) = (hookbox.sign_in_link(), Visitor::sign_in(&hookbox));
+    hookbox.ok("backup copy.db");
+    assert_eq!(hookbox.ask(Request::get(target(&link))).status, 303);
+    assert_eq!(visitor.post("/sign-out", "").status, 303);
+    let cookie = visitor.cookie;
+    hookbox.stop();
+    hookbox.ok("restore copy.db");
+    hookbox.serve();
+    assert_eq!(hookbox.ask(Request::get("/").with("Cookie", cookie)).status, 401);
+    assert_eq!(hookbox.ask(Request::get(target(&link))).status, 401);
+}
+
+#[test]
+fn signing_out_ends_every_session_that_the_browser_has_had() {
+    let hookbox = Hookbox::start(&admin());
+    let first = Visitor::sign_in(&hookbox);
+    let again = first.ask(Request::get(target(&hookbox.sign_in_link())));
+    let second = again.headers.get("Set-Cookie").unwrap().split(';').next().unwrap();
+    // A link that is followed from another site comes without the cookie, which must then not be overwritten.
+    let mut third = Visitor::sign_in(&hookbox);
+    let cookies = [first.cookie, second.to_owned(), third.cookie.clone()];
+    let [one, two, three] = cookies.each_ref().map(|cookie| cookie.split('=').next());
+    assert!(one == two && two != three);
+    third.cookie = cookies[1..].join("; ");
+    assert_eq!(third.post("/sign-out", "").status, 303);
+    for cookie in cookies {
+        assert_eq!(hookbox.ask(Request::get("/").with("Cookie", cookie)).status, 401);
+    }
+}
+
+#[test]
+fn a_browser_gets_no_cookie_for_a_host_that_other_servers_share() {
+    let mut hookbox = Hookbox::start(&admin());
+    let open = |hookbox: &Hookbox, host: &str, link: &str| {
+        hookbox.ask(Request::get(target(link)).with("Host", host).with("Upgrade-Insecure-Requests", 1))
+    };
+    let mut hosts = Vec::new();
+    for tunnel in ["127.0.0.1:9999", "localhost:9999", "[::1]:9999"] {
+        let first = open(&hookbox, tunnel, &hookbox.sign_in_link());
+        assert_eq!(first.headers.get("Set-Cookie"), None);
+        let next = first.headers.get("Refresh").unwrap();
+        let host = next.split('/').nth(2).unwrap();
+        assert!(host.ends_with(".localhost:9999") && open(&hookbox, host, next).status == 303, "{next}");
+        assert!(!open(&hookbox, tunnel, next).text().contains(".localhost"), "a used link tells the name");
+        hosts.push(host.to_owned());
+        hookbox.restart();
+    }
+    assert!(hosts.iter().all(|host| *host == hosts[0]));
+    let other = Hookbox::start(&admin());
+    assert!(!open(&other, "localhost:9999", &other.sign_in_link()).headers.get("Refresh").unwrap().contains(&hosts[0]));
+
+    for host in ["panel.example.com", "localhost:8443"] {
+        let request =
+            Request::get(target(&hookbox.sign_in_link())).with("Host", host).with("X-Forwarded-Proto", "https");
+        let proxied = hookbox.ask(request.with("Upgrade-Insecure-Requests", 1));
+        assert_mentions(proxied.headers.get("Set-Cookie").unwrap(), &["Secure", "SameSite=Strict"]);
+    }
+}

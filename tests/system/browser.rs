@@ -7,11 +7,11 @@ const HOSTILE: &str = "'\"></pre></title><img src=x onerror=window.ran=1><script
 
 fn sign_in(hookbox: &Hookbox) -> (Browser, String) {
     let mut browser = Browser::start();
-    let root = format!("http://{}", hookbox.admin_addr());
-    browser.open(&root);
+    browser.open(&format!("http://{}", hookbox.admin_addr()));
     browser.sees("pre", "hookbox panel");
     browser.open(&hookbox.sign_in_link());
     browser.sees("h2", "Traffic");
+    let root = text(&browser.evaluate("location.origin"));
     (browser, root)
 }
 
@@ -89,7 +89,7 @@ fn a_page_on_another_port_of_the_same_host_reads_and_changes_nothing() {
     let app = neighbour();
     let hookbox = Hookbox::start(&(admin() + &shop_to(&app, "")));
     let (mut browser, root) = sign_in(&hookbox);
-    browser.open(&app.url("/"));
+    browser.open(&format!("{}:{}", root.rsplit_once(':').unwrap().0, app.addr().port()));
     browser.sees("h1", "Neighbour");
     let read = format!("fetch('{root}/events', {{ credentials: 'include' }}).then(() => 'read', () => 'refused')");
     assert_eq!(browser.evaluate(&read), "refused");
@@ -101,16 +101,56 @@ fn a_page_on_another_port_of_the_same_host_reads_and_changes_nothing() {
 }
 
 #[test]
-fn under_a_name_of_its_own_the_cookie_goes_to_no_other_server() {
+fn no_other_server_on_this_computer_gets_a_cookie_or_learns_the_panels_name() {
     let app = neighbour();
     let hookbox = Hookbox::start(&admin());
-    let mut browser = Browser::start();
-    browser.open(&hookbox.sign_in_link().replace("127.0.0.1", "hookbox.localhost"));
-    browser.sees("h2", "Traffic");
-    for name in ["127.0.0.1", "localhost"] {
-        browser.evaluate("document.body.remove()");
-        browser.open(&app.url("/").replace("127.0.0.1", name));
+    let (mut browser, _) = sign_in(&hookbox);
+    for name in ["127.0.0.1", "localhost", "hookbox.localhost"] {
+        let url = app.url("/").replace("127.0.0.1", name);
+        browser.evaluate(&format!("document.body.remove(); location.assign('{url}')"));
         browser.sees("h1", "Neighbour");
+        assert_eq!(browser.evaluate("localStorage.length"), 0);
     }
-    assert!(app.received().iter().all(|request| request.headers.get("Cookie").is_none()));
+    for request in app.received() {
+        let headers = format!("{:?}", request.headers);
+        assert!(!headers.contains("Cookie") && !headers.contains("hookbox-"), "{headers}");
+    }
+    // The address in the configuration still leads in.
+    browser.open(&format!("http://{}/events?grep=x", hookbox.admin_addr()));
+    browser.sees("h1", "Events");
+    assert_eq!(browser.evaluate("location.search"), "?grep=x");
+    assert_eq!(browser.complaints, [Value::Null; 0]);
+}
+
+#[test]
+fn a_second_link_from_another_site_signs_in_and_signing_out_ends_both_sessions() {
+    let app = neighbour();
+    let hookbox = Hookbox::start(&admin());
+    let (mut browser, root) = sign_in(&hookbox);
+    let cookies = |browser: &mut Browser| {
+        let all = browser.call("Network.getCookies", json!({}));
+        Vec::from_iter(rows(&all["cookies"]).iter().map(|it| format!("{}={}", text(&it["name"]), text(&it["value"]))))
+    };
+    let first = cookies(&mut browser);
+    browser.open(&app.url("/").replace("127.0.0.1", "terminal.localhost"));
+    browser.sees("h1", "Neighbour");
+    browser.evaluate(&format!("location.assign('{}')", hookbox.sign_in_link()));
+    browser.sees("h2", "Traffic");
+    let both = [first, cookies(&mut browser)].concat().join("; ");
+    let status = || hookbox.ask(Request::get("/").with("Host", &root["http://".len()..]).with("Cookie", &both)).status;
+    assert_eq!(status(), 200);
+    browser.click("button", "Sign out");
+    browser.sees("pre", "hookbox panel");
+    assert_eq!(status(), 401);
+}
+
+#[test]
+fn curl_follows_the_link_with_a_cookie_jar() {
+    let hookbox = Hookbox::start(&admin());
+    let script = format!(
+        "curl -fsSL -c jar '{}' -o /dev/null; curl -fsS -b jar http://{}/events",
+        hookbox.sign_in_link(),
+        hookbox.admin_addr()
+    );
+    crate::shell::sh(&hookbox.path(""), &script).finish().exits(0).mentions(&["<h1>Events"]);
 }

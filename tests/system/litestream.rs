@@ -117,6 +117,7 @@ fn replication_carries_on_through_a_restart_a_prune_and_a_restore_on_the_same_ma
     hookbox.event("undone");
     wait_for_replica(&hookbox, &replica, "undone");
     hookbox.stop();
+    hookbox.run("restore earlier.db").exits(1).mentions(&["litestream", "open"]);
     replicator.signal(libc::SIGTERM);
     replicator.finish().exits(0);
 

@@ -33,18 +33,30 @@ impl Admin {
         Ok(store.read(|db| passes::find(db, token, store.now()))?)
     }
 
-    /// Trades a link's token, once, for a session's.
-    pub(in crate::admin) fn sign_in(&self, link: String, host: String) -> Result<Option<String>> {
+    pub(in crate::admin) fn is_unused_link(&self, link: &str) -> Result<bool> {
+        Ok(self.pass(link)? == Some(Pass::Link))
+    }
+
+    /// A name for loopback that only this installation's operators know. It stays the same, so that bookmarks last.
+    pub(in crate::admin) fn panel_name(&self) -> Result<String> {
+        let id = self.inbox.store.dir().panel_id()?;
+        Ok(format!("hookbox-{}.localhost", hex::encode(id)))
+    }
+
+    /// Trades a link's token, once, for a session's. The sessions that the browser had until now end.
+    pub(in crate::admin) fn sign_in(&self, link: String, host: String, earlier: Vec<String>) -> Result<Option<String>> {
         // Read first, so that a stranger's guesses never reach the writer.
-        if self.pass(&link)? != Some(Pass::Link) {
+        if !self.is_unused_link(&link)? {
             return Ok(None);
         }
         let commit = self.inbox.store.write(move |tx| {
-            let session = passes::remove(tx, &link)?.then(new_token);
-            session
-                .iter()
-                .try_for_each(|token| passes::add(tx, token, Pass::Session { host: host.clone() }, SESSION_LIFE))?;
-            Ok(session)
+            if !passes::remove(tx, &link)? {
+                return Ok(None);
+            }
+            passes::remove_each(tx, &earlier)?;
+            let session = new_token();
+            passes::add(tx, &session, Pass::Session { host }, SESSION_LIFE)?;
+            Ok(Some(session))
         });
         Ok(commit.wait()?)
     }
@@ -53,8 +65,8 @@ impl Admin {
         Ok(self.pass(session)? == Some(Pass::Session { host: host.to_owned() }))
     }
 
-    pub(in crate::admin) fn sign_out(&self, session: String) -> Result<()> {
-        Ok(self.inbox.store.write(move |tx| passes::remove(tx, &session).map(drop)).wait()?)
+    pub(in crate::admin) fn sign_out(&self, sessions: Vec<String>) -> Result<()> {
+        Ok(self.inbox.store.write(move |tx| passes::remove_each(tx, &sessions)).wait()?)
     }
 
     pub(in crate::admin) fn takes_api_token(&self, token: &str) -> bool {
