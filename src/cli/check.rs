@@ -11,9 +11,10 @@ use super::output::{BAD, GOOD, WARY, paint};
 use super::{Context, Reported};
 use crate::admin::control::Client;
 use crate::admin::ops::Status;
-use crate::config::tls::Tls;
+use crate::config::tls::{Tls, missing_issuer};
 use crate::config::{Config, Settings};
 use crate::delivery;
+use crate::model::counted;
 use crate::setting::ConfigError;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -44,6 +45,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     findings.extend(config.secret_files().iter().filter_map(|file| closed_to_the_service(file, &config.data_dir)));
     findings.extend(https(&client)?);
     findings.extend(storage(&client));
+    findings.extend(short_retention(config));
     findings.extend(sources(config));
     findings.extend(block_on(destinations(&settings))?);
 
@@ -97,22 +99,34 @@ fn closed_to_the_service(file: &Path, data_dir: &Path) -> Option<Finding> {
     })
 }
 
-fn https(Client { config, clock }: &Client) -> Result<Option<Finding>, ConfigError> {
-    let (level, text) = match &config.tls {
-        None => return Ok(None),
+fn https(Client { config, clock }: &Client) -> Result<Vec<Finding>, ConfigError> {
+    let files = match &config.tls {
+        None => return Ok(Vec::new()),
         Some(Tls::Acme(acme)) => {
             config.acme_client(acme)?;
-            (Level::Ok, format!("{} from {}", acme.domains.join(", "), acme.directory))
+            return Ok(vec![finding(Level::Ok, "tls", format!("{} from {}", acme.domains.join(", "), acme.directory))]);
         }
-        Some(Tls::Files(files)) => {
-            let (validity, name) = (config.certificate(files)?.1, files.cert.display());
-            match validity.warning(clock.now()) {
-                Some(warning) => (Level::Warning, format!("{name} {warning}; replace it")),
-                None => (Level::Ok, format!("{name} is valid until {}", validity.until)),
-            }
-        }
+        Some(Tls::Files(files)) => files,
     };
-    Ok(Some(finding(level, "tls", text)))
+    let ((pair, validity), name) = (config.certificate(files)?, files.cert.display());
+    let expiry = match validity.warning(clock.now()) {
+        Some(warning) => finding(Level::Warning, "tls", format!("{name} {warning}; replace it")),
+        None => finding(Level::Ok, "tls", format!("{name} is valid until {}", validity.until)),
+    };
+    let chain = missing_issuer(&pair.cert).map(|issuer| {
+        let advice = "unless senders trust that issuer itself, use the full chain, such as fullchain.pem";
+        finding(Level::Warning, "tls", format!("{name} lacks the intermediate certificate of {issuer}; {advice}"))
+    });
+    Ok([expiry].into_iter().chain(chain).collect())
+}
+
+/// `"6m"` is a valid retention, and is easily meant as months.
+fn short_retention(config: &Config) -> Option<Finding> {
+    let all = config.sources.values().map(|source| source.retention).chain([config.dedupe_window]);
+    let minutes = all.flatten().map(|kept| kept.as_secs() / 60).find(|minutes| (1..60).contains(minutes))?;
+    let text =
+        format!("events or keys are deleted after {}; for months, write \"6 months\"", counted(minutes, "minute"));
+    Some(finding(Level::Warning, "retention", text))
 }
 
 /// Creates nothing.

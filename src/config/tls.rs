@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use instant_acme::LetsEncrypt;
 use jiff::Timestamp;
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::CertifiedKey;
-use rustls_acme::acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY;
 use serde::Deserialize;
 
 use super::{Config, ConfigError};
-use crate::model::{elapsed, rough};
+use crate::model::{elapsed, printable, rough};
 use crate::net::tls::{client_trusting, crypto, read_certificates, read_pem};
 use crate::setting::OneOrMany;
 use crate::setting::PublicUrl;
@@ -42,6 +42,13 @@ pub struct Acme {
     pub email: Option<String>,
     pub directory: String,
     ca: Option<PathBuf>,
+}
+
+impl Acme {
+    /// The account's contact, as a URL.
+    pub fn contact(&self) -> Option<String> {
+        self.email.as_ref().map(|email| format!("mailto:{email}"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -89,7 +96,7 @@ impl AcmeFile {
         Ok(Acme {
             domains: domains.into_iter().collect(),
             email: self.email.map(|email| email.trim().to_owned()),
-            directory: self.directory.map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY.to_owned(), |url| url.text),
+            directory: self.directory.map_or(LetsEncrypt::Production.url().to_owned(), |url| url.text),
             ca: self.ca.map(|ca| text.resolve(&ca)),
         })
     }
@@ -123,6 +130,17 @@ impl Config {
         let roots = acme.ca.as_deref().map(read_certificates).transpose();
         Ok(client_trusting(roots.map_err(|message| self.text.error(&["tls", "acme", "ca"], message))?))
     }
+}
+
+/// The name of the first certificate's issuer, if neither `chain` nor the system's authorities have it. A browser
+/// fetches a missing intermediate by itself, and a provider does not.
+pub fn missing_issuer(chain: &[CertificateDer]) -> Option<String> {
+    let (_, leaf) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
+    let is_issuer = |certificate: &CertificateDer| {
+        x509_parser::parse_x509_certificate(certificate).is_ok_and(|(_, it)| it.subject() == leaf.issuer())
+    };
+    let is_known = chain.iter().any(is_issuer) || rustls_native_certs::load_native_certs().certs.iter().any(is_issuer);
+    (!is_known).then(|| printable(leaf.issuer().to_string()))
 }
 
 /// The time in which a certificate may be used.

@@ -1,7 +1,7 @@
 //! The cap on open connections. At the cap the oldest stranger is dropped, so idlers cannot keep a real sender out.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -24,6 +24,7 @@ pub struct Peer {
     pub(super) evicted: CancellationToken,
     number: u64,
     is_proven: AtomicBool,
+    is_proxy: AtomicBool,
     connections: Arc<Connections>,
 }
 
@@ -38,7 +39,15 @@ impl Connections {
         }
         let (number, evicted) = (self.count.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
         self.open.lock().insert((false, number), evicted.clone());
-        Peer { address, is_tls, evicted, number, is_proven: AtomicBool::new(false), connections: self.clone() }
+        Peer {
+            address,
+            is_tls,
+            evicted,
+            number,
+            is_proven: false.into(),
+            is_proxy: false.into(),
+            connections: self.clone(),
+        }
     }
 
     pub fn evict(&self) {
@@ -49,6 +58,20 @@ impl Connections {
 }
 
 impl Peer {
+    /// An IPv4 address is given as such, also on an IPv6 socket.
+    pub(super) fn ip(&self) -> IpAddr {
+        self.address.ip().to_canonical()
+    }
+
+    /// Notes that its address is in `trusted_proxies`.
+    pub(super) fn mark_as_proxy(&self) {
+        self.is_proxy.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_proxy(&self) -> bool {
+        self.is_proxy.load(Ordering::Relaxed)
+    }
+
     /// Notes that this connection has sent an authentic request.
     pub(super) fn prove(&self) {
         if !self.is_proven.swap(true, Ordering::Relaxed) {

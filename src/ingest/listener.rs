@@ -1,6 +1,5 @@
 //! The accept loop, with the limits that an HTTP server on the open internet needs. The admin listener shares it.
 
-use std::convert::Infallible;
 use std::error::Error;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -8,27 +7,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::CONNECTION;
-use http::{HeaderValue, Request, Response};
+use http::{Request, Response, StatusCode};
 use hyper::body::{Body, Incoming};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Peer;
 use super::connections::Connections;
+use super::conversation::converse;
+use super::{Peer, refused};
+use crate::provider::Refusal;
 
 /// How long a sender may take over its headers, pause in its body, or keep an idle connection.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
-/// A connection's read buffer, and so the limit on a request's headers.
-const BUFFER: usize = 32 * 1024;
-/// On a stop, how long an open connection has to send one last request. Closing at once would reset it.
-const LAST_CALL: Duration = Duration::from_millis(500);
 /// On a stop, how long the connections that are open may take. New ones are still served meanwhile.
 const DRAIN: Duration = Duration::from_secs(10);
 /// How long those new ones then have. Nobody accepts during it, so it is well under the time that providers wait.
@@ -40,7 +33,7 @@ pub trait Transport: Clone + Send + 'static {
     type Stream: AsyncRead + AsyncWrite + Unpin + Send;
 
     /// `None` if no request will follow. The connection already counts against the cap.
-    fn open(self, stream: TcpStream, peer: &Peer) -> impl Future<Output = Option<Self::Stream>> + Send;
+    fn open(self, stream: TcpStream) -> impl Future<Output = Result<Option<Self::Stream>, Refusal>> + Send;
 }
 
 #[derive(Clone)]
@@ -50,8 +43,8 @@ impl Transport for Plain {
     const IS_TLS: bool = false;
     type Stream = TcpStream;
 
-    async fn open(self, stream: TcpStream, _: &Peer) -> Option<TcpStream> {
-        Some(stream)
+    async fn open(self, stream: TcpStream) -> Result<Option<TcpStream>, Refusal> {
+        Ok(Some(stream))
     }
 }
 
@@ -63,8 +56,15 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Answers requests with `handler` until `stop`, then drains. At most `cap` connections are open.
-pub async fn serve<T, H, F, B>(listener: TcpListener, transport: T, cap: usize, stop: CancellationToken, handler: H)
-where
+/// `on_refusal` hears of each sender that was turned away before it reached `handler`.
+pub async fn serve<T, H, F, B>(
+    listener: TcpListener,
+    transport: T,
+    cap: usize,
+    stop: CancellationToken,
+    handler: H,
+    on_refusal: impl Fn(&Peer, Refusal) + Clone + Send + 'static,
+) where
     T: Transport,
     H: Fn(Request<Incoming>, Arc<Peer>) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Response<B>> + Send + 'static,
@@ -96,52 +96,25 @@ where
         let _ = stream.set_nodelay(true);
         let peer = Arc::new(connections.admit(address, T::IS_TLS));
         let holds_drain = (!stop.is_cancelled()).then(|| before_stop.token());
-        let (transport, stop, handler) = (transport.clone(), stop.clone(), handler.clone());
+        let (transport, stop, handler, on_refusal) =
+            (transport.clone(), stop.clone(), handler.clone(), on_refusal.clone());
         all.spawn(async move {
             let conversation = async {
-                if let Some(stream) = transport.open(stream, &peer).await {
-                    converse(stream, peer.clone(), stop, handler).await;
-                }
+                let Some(stream) = transport.open(stream).await? else { return Ok(()) };
+                converse(stream, peer.clone(), stop, handler).await
             };
-            peer.evicted.run_until_cancelled(conversation).await;
+            match peer.evicted.run_until_cancelled(conversation).await {
+                Some(Ok(())) => {}
+                Some(Err(refusal)) => on_refusal(&peer, refusal),
+                None => {
+                    let cause = format!("the connection was dropped to make room: at most {cap} can be open");
+                    on_refusal(&peer, refused(StatusCode::SERVICE_UNAVAILABLE, cause));
+                }
+            }
             drop(holds_drain);
         });
     }
     drop(listener);
     all.close();
     let _ = timeout(LAST_DRAIN, all.wait()).await;
-}
-
-async fn converse<H, F, B>(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: Arc<Peer>,
-    stop: CancellationToken,
-    handler: H,
-) where
-    H: Fn(Request<Incoming>, Arc<Peer>) -> F,
-    F: Future<Output = Response<B>>,
-    B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
-{
-    let stop = &stop;
-    let service = service_fn(move |request| {
-        let answer = handler(request, peer.clone());
-        async move {
-            let mut answer = answer.await;
-            if stop.is_cancelled() {
-                answer.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            Ok::<_, Infallible>(answer)
-        }
-    });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
-        .max_buf_size(BUFFER)
-        .half_close(true)
-        .serve_connection(TokioIo::new(stream), service);
-    let mut connection = pin!(connection);
-    if stop.run_until_cancelled(&mut connection).await.is_none() && timeout(LAST_CALL, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
-    }
 }

@@ -2,14 +2,17 @@
 
 mod answer;
 mod body;
+mod challenges;
 mod connections;
+mod conversation;
 pub mod listener;
 mod origin;
+mod request_line;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::header::CONTENT_ENCODING;
+use http::header::{AUTHORIZATION, CONTENT_ENCODING};
 use http::{Method, StatusCode};
 use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, watch};
@@ -17,11 +20,12 @@ use tokio::sync::{Semaphore, watch};
 use self::answer::Answer;
 pub use self::answer::{health, receipt, refusal};
 use self::body::Budget;
+use self::challenges::Challenges;
 pub use self::connections::Peer;
 use crate::activity;
 use crate::config::{Config, Endpoint, Settings, Source};
 use crate::inbox::{Inbox, Routed};
-use crate::model::{Origin, Received, Request, clipped, printable};
+use crate::model::{Name, Origin, Received, Request, clipped, printable};
 use crate::provider::{Arrival, Refusal, Reply, Verdict};
 
 /// A larger body is verified and split on another thread, where it keeps no other request waiting.
@@ -31,6 +35,7 @@ pub struct Ingest {
     inbox: Arc<Inbox>,
     settings: watch::Receiver<Arc<Settings>>,
     budget: Budget,
+    challenges: Challenges,
     /// One gzipped body is inflated at a time, since each may grow to `max_body`.
     inflating: Semaphore,
 }
@@ -42,46 +47,63 @@ enum Verified {
 
 impl Ingest {
     pub fn new(inbox: Arc<Inbox>, settings: watch::Receiver<Arc<Settings>>) -> Self {
-        Self { budget: Budget::new(inbox.store.dir().clone()), inbox, settings, inflating: Semaphore::new(1) }
+        let budget = Budget::new(inbox.store.dir().clone());
+        Self { budget, challenges: Challenges::default(), inbox, settings, inflating: Semaphore::new(1) }
     }
 
     pub async fn handle(self: Arc<Self>, request: http::Request<Incoming>, peer: Arc<Peer>) -> Answer {
-        if request.uri().path() == "/healthz" && matches!(*request.method(), Method::GET | Method::HEAD) {
+        let (head, mut body) = request.into_parts();
+        let settings = self.settings.borrow().clone();
+        let (address, origin) = origin::of(&head, &peer, &settings.config.trusted_proxies);
+        let path = head.uri.path();
+        if path == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
             return health(self.inbox.is_healthy());
         }
-        let settings = self.settings.borrow().clone();
-        let (head, mut body) = request.into_parts();
-        let (client, origin) = origin::of(&head, &peer, &settings.config.trusted_proxies);
-        let found = find_source(&settings.config, head.uri.path());
-        let result = match found {
-            None => Err(refused(StatusCode::NOT_FOUND, format!("no source has the path {}", head.uri.path()))),
-            Some((_, endpoint, _)) if endpoint.allow_ips.as_ref().is_some_and(|allowed| !allowed.contains(client)) => {
-                Err(refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")))
-            }
-            Some((source, _, subpath)) => {
-                let request = Request {
-                    method: head.method,
-                    path: head.uri.path().to_owned(),
-                    subpath: subpath.to_owned(),
-                    query: head.uri.query().unwrap_or_default().to_owned(),
-                    headers: head.headers,
-                    body: Default::default(),
-                };
-                self.receive(&settings, source, request, origin, &mut body, &peer).await
-            }
-        };
-        result.unwrap_or_else(|Refusal { status, cause }| {
+        let client = origin.client.clone();
+        let Some((source, endpoint, subpath)) = find_source(&settings.config, path) else {
             body::discard(body);
-            self.inbox.activity.refused(activity::Refusal {
-                at: self.inbox.store.now(),
-                source: found.map(|(source, ..)| source.name.clone()),
-                client: client.to_string(),
-                status: status.as_u16(),
-                cause: clipped(&printable(cause), 400),
-                count: 1,
-            });
-            answer::reply(refusal(status, found.map(|(_, endpoint, _)| &endpoint.provider)))
+            let unknown = refused(StatusCode::NOT_FOUND, format!("no source has the path {path}"));
+            self.inbox.activity.refused(self.describe(None, client, unknown));
+            return answer::reply(refusal(StatusCode::NOT_FOUND, None));
+        };
+        let (takes_basic, has_credentials) = (endpoint.provider.is_basic(), head.headers.contains_key(AUTHORIZATION));
+        if takes_basic && has_credentials {
+            self.challenges.answer(&source.name, &client);
+        }
+        let is_allowed =
+            endpoint.allow_ips.as_ref().is_none_or(|allowed| address.is_some_and(|it| allowed.contains(it)));
+        let result = if !is_allowed {
+            Err(refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")))
+        } else if head.method == Method::HEAD {
+            // Senders try a URL this way before they save it. It proves nothing, so it is not counted either way.
+            Ok(Answer::default())
+        } else {
+            let (path, query) = (path.to_owned(), head.uri.query().unwrap_or_default().to_owned());
+            let request =
+                Request { method: head.method, path, subpath, query, headers: head.headers, body: Default::default() };
+            self.receive(&settings, source, request, origin, &mut body, &peer).await
+        };
+        result.unwrap_or_else(|turned_away| {
+            body::discard(body);
+            let status = turned_away.status;
+            let record = self.describe(Some(source.name.clone()), client, turned_away);
+            if status == StatusCode::UNAUTHORIZED && takes_basic && !has_credentials {
+                self.challenges.open(record, self.inbox.clone());
+            } else {
+                self.inbox.activity.refused(record);
+            }
+            answer::reply(refusal(status, Some(&endpoint.provider)))
         })
+    }
+
+    /// Records a sender that was turned away before it had named a source.
+    pub fn refuse_connection(&self, peer: &Peer, refusal: Refusal) {
+        self.inbox.activity.refused(self.describe(None, peer.ip().to_string(), refusal));
+    }
+
+    fn describe(&self, source: Option<Name>, client: String, Refusal { status, cause }: Refusal) -> activity::Refusal {
+        let (at, cause) = (self.inbox.store.now(), clipped(&printable(cause), 400));
+        activity::Refusal { at, source, client, status: status.as_u16(), cause, count: 1 }
     }
 
     async fn receive(
@@ -145,9 +167,18 @@ fn unavailable(cause: impl ToString) -> Refusal {
 }
 
 /// The source with the longest path that `path` lies under, and the rest of `path`.
-fn find_source<'a>(config: &'a Config, path: &'a str) -> Option<(&'a Arc<Source>, &'a Endpoint, &'a str)> {
-    let matches = config.endpoints().filter_map(|(source, endpoint)| Some((source, endpoint, endpoint.subpath(path)?)));
-    matches.max_by_key(|(_, endpoint, _)| endpoint.path.len())
+fn find_source<'a>(config: &'a Config, path: &str) -> Option<(&'a Arc<Source>, &'a Endpoint, String)> {
+    // Joining a base URL that ends in a slash to a path doubles it, as in `//hooks/shop`.
+    let tidied = path.contains("//").then(|| {
+        let segments = path.split('/').filter(|segment| !segment.is_empty());
+        segments.flat_map(|segment| ["/", segment]).collect::<String>()
+    });
+    let matches = config.endpoints().filter_map(|(source, endpoint)| {
+        let subpath = endpoint.subpath(path).or_else(|| endpoint.subpath(tidied.as_ref()?))?;
+        Some((source, endpoint, subpath))
+    });
+    let (source, endpoint, subpath) = matches.max_by_key(|(_, endpoint, _)| endpoint.path.len())?;
+    Some((source, endpoint, subpath.to_owned()))
 }
 
 fn verify(

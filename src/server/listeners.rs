@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::tls::Https;
 use crate::admin::{Admin, web};
-use crate::ingest::Ingest;
 use crate::ingest::listener::{self, Plain};
+use crate::ingest::{Ingest, Peer};
 
 const ADMIN_CONNECTIONS: usize = 64;
 
@@ -37,10 +37,14 @@ pub struct Listeners {
 impl Listeners {
     pub fn public(&mut self, socket: TcpListener, https: Option<Arc<Https>>, cap: usize, ingest: Ingest, on: &Handle) {
         let (ingest, stop) = (Arc::new(ingest), self.stop.clone());
+        let on_refusal = {
+            let ingest = ingest.clone();
+            move |peer: &Peer, refusal| ingest.refuse_connection(peer, refusal)
+        };
         let handler = move |request, peer| ingest.clone().handle(request, peer);
         match https {
-            Some(https) => self.tasks.spawn_on(listener::serve(socket, https, cap, stop, handler), on),
-            None => self.tasks.spawn_on(listener::serve(socket, Plain, cap, stop, handler), on),
+            Some(https) => self.tasks.spawn_on(listener::serve(socket, https, cap, stop, handler, on_refusal), on),
+            None => self.tasks.spawn_on(listener::serve(socket, Plain, cap, stop, handler, on_refusal), on),
         };
     }
 
@@ -50,7 +54,7 @@ impl Listeners {
             let answer = router.call(request);
             async { answer.await.unwrap_or_else(|never| match never {}) }
         };
-        self.tasks.spawn(listener::serve(socket, Plain, ADMIN_CONNECTIONS, self.stop.clone(), handler));
+        self.tasks.spawn(listener::serve(socket, Plain, ADMIN_CONNECTIONS, self.stop.clone(), handler, |_, _| ()));
     }
 
     pub async fn drain(self) {

@@ -4,11 +4,11 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use parking_lot::{Mutex, RwLock};
 use rustls::ServerConfig;
 use rustls::server::ResolvesServerCert;
 use rustls::sign::SingleCertAndKey;
-use rustls_acme::acme::ACME_TLS_ALPN_NAME;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
@@ -16,18 +16,16 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::acme::Renewer;
-use crate::activity::Refusal;
+use super::acme::{CHALLENGE_PROTOCOL, Renewer};
 use crate::config::tls::{KeyFiles, Tls, Validity};
 use crate::inbox::Inbox;
-use crate::ingest::Peer;
 use crate::ingest::listener::Transport;
-use crate::model::{clipped, printable};
 use crate::net::tls::crypto;
+use crate::provider::Refusal;
 use crate::setting::ConfigError;
 
 const TOPIC: &str = "tls.certificate";
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const EXPIRY_CHECKS: Duration = Duration::from_mins(1);
 
 pub struct Https {
@@ -48,7 +46,7 @@ impl Https {
                 let validity = https.read(files)?;
                 tokio::spawn(https.clone().watch_files(validity));
             }
-            Tls::Acme(acme) => Renewer::start(https.clone(), acme.clone()).await?,
+            Tls::Acme(acme) => Renewer::start(https.clone(), acme.clone())?,
         }
         Ok(https)
     }
@@ -82,7 +80,7 @@ impl Https {
     pub(super) fn present(&self, certificates: Arc<dyn ResolvesServerCert>) {
         let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
         let mut config = builder.expect("ring has them").with_no_client_auth().with_cert_resolver(certificates);
-        config.alpn_protocols = [b"http/1.1", b"http/1.0", ACME_TLS_ALPN_NAME].map(<[u8]>::to_vec).into();
+        config.alpn_protocols = [b"http/1.1", b"http/1.0", CHALLENGE_PROTOCOL].map(<[u8]>::to_vec).into();
         *self.acceptor.write() = Some(Arc::new(config).into());
     }
 
@@ -99,28 +97,22 @@ impl Transport for Arc<Https> {
     const IS_TLS: bool = true;
     type Stream = TlsStream<TcpStream>;
 
-    async fn open(self, stream: TcpStream, peer: &Peer) -> Option<Self::Stream> {
-        let acceptor = self.acceptor.read().clone()?;
-        match timeout(HANDSHAKE_PATIENCE, acceptor.accept(stream)).await.ok()? {
-            Ok(mut stream) if stream.get_ref().1.alpn_protocol() == Some(ACME_TLS_ALPN_NAME) => {
+    async fn open(self, stream: TcpStream) -> Result<Option<Self::Stream>, Refusal> {
+        let Some(acceptor) = self.acceptor.read().clone() else { return Ok(None) };
+        let (status, cause) = match timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await {
+            Ok(Ok(mut stream)) if stream.get_ref().1.alpn_protocol() == Some(CHALLENGE_PROTOCOL) => {
                 // The handshake was the whole of an ACME challenge.
-                let _ = timeout(HANDSHAKE_PATIENCE, stream.shutdown()).await;
-                None
+                let _ = timeout(HANDSHAKE_TIMEOUT, stream.shutdown()).await;
+                return Ok(None);
             }
-            Ok(stream) => Some(stream),
+            Ok(Ok(stream)) => return Ok(Some(stream)),
             // A provider that distrusts the certificate would otherwise leave no trace.
-            Err(error) if error.kind() == ErrorKind::InvalidData => {
-                self.inbox.activity.refused(Refusal {
-                    at: self.inbox.store.now(),
-                    source: None,
-                    client: peer.address.ip().to_canonical().to_string(),
-                    status: 400,
-                    cause: clipped(&printable(format!("the TLS handshake failed: {error}")), 400),
-                    count: 1,
-                });
-                None
+            Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+                (StatusCode::BAD_REQUEST, format!("the TLS handshake failed: {error}"))
             }
-            Err(_) => None,
-        }
+            Ok(Err(_)) => return Ok(None),
+            Err(_) => (StatusCode::REQUEST_TIMEOUT, "the TLS handshake did not finish in time".to_owned()),
+        };
+        Err(Refusal { status, cause })
     }
 }

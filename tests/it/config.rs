@@ -140,3 +140,32 @@ fn init_writes_a_configuration_that_loads_and_never_overwrites_one() {
     hookbox.run(&format!("{init} --provider strip")).exits(2).mentions(&["stripe"]);
     hookbox.ok(&format!("{init} --provider stripe")).mentions(&["secret", "/hooks/stripe"]);
 }
+
+#[test]
+fn a_value_with_two_readings_is_refused() {
+    for (config, words) in [
+        ("retention = '6M'".into(), &["ambiguous", "months"][..]),
+        ("dedupe_window = '1y6m'".into(), &["ambiguous"]),
+        ("retention = '0d'".into(), &["ambiguous", "forever"]),
+        ("max_body = 32".into(), &["32MiB"]),
+        (format!("{SHOP}retention = '6 M'"), &["ambiguous"]),
+        (source("stripe") + "tolerance = '5M'", &["ambiguous"]),
+        (shop_to(&App::away(), "rate = '600/M'"), &["ambiguous"]),
+        (shop_to(&App::away(), "rate = '10/0s'"), &["zero"]),
+    ] {
+        Hookbox::new(&config).run("check").exits(2).mentions(words);
+    }
+    Hookbox::new(&format!("retention = '6m'\n{SHOP}")).ok("check").mentions(&["6 minutes"]);
+}
+
+#[test]
+fn months_and_years_work_in_settings_and_commands() {
+    let hookbox =
+        Hookbox::start(&format!("retention = '6 months'\ndedupe_window = '1y'\n{SHOP}expect_every = '1H30M'"));
+    hookbox.event("a");
+    for command in ["prune --yes --before 6M", "list --since 6M"] {
+        hookbox.run(command).exits(2).mentions(&["ambiguous"]);
+    }
+    hookbox.ok("prune --yes --before 6months");
+    assert_eq!(hookbox.keys("--since 1Y"), ["a"]);
+}

@@ -118,6 +118,22 @@ fn addresses_are_checked_and_only_a_trusted_proxy_is_believed() {
 }
 
 #[test]
+fn a_hop_that_cannot_be_read_is_in_no_network() {
+    let hookbox =
+        Hookbox::start(&format!("trusted_proxies = '127.0.0.1'\n{SHOP}allow_ips = ['127.0.0.0/8', '192.0.2.9']"));
+    for (hops, status) in [
+        ("é, 198.51.100.1", 403),
+        ("é, 127.0.0.1", 403),
+        ("unknown", 403),
+        ("", 403),
+        ("é, 192.0.2.9", 200),
+        ("192.0.2.9:4711, 127.0.0.1", 200),
+    ] {
+        assert_eq!(hookbox.send(&shop_event("a").with("X-Forwarded-For", hops)).status, status, "{hops}");
+    }
+}
+
+#[test]
 fn metas_handshake_is_echoed_as_bare_text_and_not_stored() {
     let hookbox = Hookbox::start(&(source("whatsapp") + "verify_token = 'open sesame'"));
     let ask = |token| {

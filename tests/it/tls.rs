@@ -86,6 +86,19 @@ fn a_certificate_near_its_end_is_a_problem() {
 }
 
 #[test]
+fn check_notices_a_missing_intermediate() {
+    let (hookbox, root) = secured(SHOP);
+    let intermediate = root.intermediate("R10");
+    let [cert, key] = intermediate.issue(90);
+    for (rest, is_missing) in
+        [(String::new(), true), (root.intermediate("R11").pem(), true), (intermediate.pem(), false)]
+    {
+        install(&hookbox, [cert.clone() + &rest, key.clone()]);
+        assert_eq!(hookbox.ok("check").stdout.contains("lacks the intermediate certificate of CN=R10"), is_missing);
+    }
+}
+
+#[test]
 fn mistakes_are_named_and_nothing_starts() {
     let (hookbox, _) = secured(SHOP);
     let acme = |settings: &str| format!("acme = {{ directory = 'https://127.0.0.1:1/', {settings} }}");
