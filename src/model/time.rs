@@ -52,7 +52,7 @@ impl Length {
 }
 
 fn parse_length(text: &str) -> Option<Length> {
-    let span: Span = text.trim().to_lowercase().parse().ok()?;
+    let span: Span = text.trim().replace(char::is_whitespace, " ").to_lowercase().parse().ok()?;
     let months = i32::from(span.get_years()) * 12 + span.get_months();
     let rest = span.years(0).months(0).to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
     let length = Length { months: months.try_into().ok()?, rest: rest.try_into().ok()? };
@@ -167,7 +167,9 @@ mod tests {
     #[test]
     fn months_and_years_are_their_longest_and_never_minutes() {
         let days = |text| parse_duration(text).map(|duration| duration.as_secs() / 86_400);
-        for (text, expected) in [("6 months", 186), ("1mo", 31), ("1Y", 366), ("18 months", 552), ("P1Y6M", 552)] {
+        for (text, expected) in
+            [("6 months", 186), ("6\u{a0}months", 186), ("1mo", 31), ("1Y", 366), ("18 months", 552), ("P1Y6M", 552)]
+        {
             assert_eq!(days(text), Ok(expected), "{text}");
         }
         for (text, seconds) in [("6m", 360), ("6 MIN", 360), ("1H30M", 5400), ("5M30S", 330), ("PT6M", 360)] {

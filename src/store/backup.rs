@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
 
 use self::in_use::ensure_unused;
-use self::scratch::{FOR_BACKUP, FOR_RESTORE, Scratch};
+use self::scratch::Scratch;
 use super::arrivals::{Numbering, last_seq};
 use super::open::{self, Contents};
 use super::{Checkpoints, DataDir, Lock, Store, passes};
@@ -44,7 +44,7 @@ pub struct Backup {
 impl Backup {
     pub fn new(file: &Path) -> anyhow::Result<Self> {
         let file = std::path::absolute(file)?;
-        let scratch = Scratch::new(&file.with_file_name(""), FOR_BACKUP)?;
+        let scratch = Scratch::new(&file.with_file_name(""))?;
         let partial = scratch.path().join("partial");
         File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
         Ok(Self { file, partial, scratch })
@@ -78,7 +78,7 @@ impl Staged {
     pub fn new(backup: &Path, live: &DataDir, _alone: &Lock, clock: Clock) -> anyhow::Result<Self> {
         ensure_unused(&live.database())?;
         let source = open_sound(backup).with_context(|| format!("cannot restore {}", backup.display()))?;
-        let scratch = Scratch::new(live.path(), FOR_RESTORE)?;
+        let scratch = Scratch::new(live.path())?;
         let dir = DataDir::new(scratch.path())?;
         dir.open_private(&dir.database())?;
         copy(&source, &dir.database())?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use rustix::fs::OFlags;
 
-use super::backup::scratch::{FOR_RESTORE, remove_abandoned};
+use super::backup::scratch::remove_abandoned;
 use crate::model::random;
 
 /// The folder that holds the database, its lock and the control socket.
@@ -70,7 +70,7 @@ impl DataDir {
         loop {
             let lock = self.lock(File::try_lock)?;
             if lock.is_some() {
-                remove_abandoned(&self.0, FOR_RESTORE).map_err(|error| denied(&self.0, error))?;
+                remove_abandoned(&self.0).map_err(|error| denied(&self.0, error))?;
             }
             if lock.is_some() || self.connect().is_ok() || started.elapsed() > Self::LOCK_PATIENCE {
                 return Ok(lock);

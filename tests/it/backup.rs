@@ -116,7 +116,7 @@ fn an_interrupted_backup_or_restore_leaves_no_partial_copy() {
     let mut hookbox = Hookbox::start(SHOP);
     hookbox.event("kept");
     hookbox.stop();
-    let filler = "CREATE TABLE filler AS SELECT zeroblob(100000000)";
+    let filler = "CREATE TABLE filler AS SELECT zeroblob(50000000)";
     rusqlite::Connection::open(hookbox.database()).unwrap().execute_batch(filler).unwrap();
     hookbox.ok("backup copy.db");
     let names = || {
@@ -129,26 +129,25 @@ fn an_interrupted_backup_or_restore_leaves_no_partial_copy() {
         [("backup --yes copy.db", "backup --yes copy.db"), ("restore copy.db", "restore --dry-run copy.db")]
     {
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
-            let mut process = hookbox.spawn(line);
-            // The copy begins once the signals are taken care of.
-            eventually("it is copying", || {
-                let written = fs::read_to_string(format!("/proc/{}/io", process.pid())).unwrap();
-                text_after(&written, "wchar: ").parse::<u64>().unwrap() > 1_000_000
+            // A command that finishes before the signal lands is run again.
+            eventually("it is interrupted while it copies", || {
+                let mut process = hookbox.spawn(line);
+                while process.is_running() && names() == before {
+                    std::thread::yield_now();
+                }
+                if process.is_running() {
+                    // SAFETY: the call takes no pointer, and the child has not been reaped, so the id is still its own.
+                    unsafe { libc::kill(process.pid(), signal) };
+                }
+                !process.finish().status.success() && (signal != libc::SIGKILL || names() != before)
             });
-            process.signal(signal);
-            assert!(!process.finish().status.success());
             if signal == libc::SIGKILL {
-                assert_ne!(names(), before);
                 hookbox.ok(next);
             }
             assert_eq!(names(), before, "{line}, signal {signal}");
         }
     }
     assert_eq!(hookbox.keys(""), ["kept"]);
-}
-
-fn text_after<'a>(text: &'a str, start: &str) -> &'a str {
-    text.lines().find_map(|line| line.strip_prefix(start)).unwrap()
 }
 
 fn data_files(hookbox: &Hookbox) -> Vec<std::path::PathBuf> {

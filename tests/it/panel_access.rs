@@ -169,13 +169,13 @@ fn signing_out_ends_every_session_that_the_browser_has_had() {
     // A link that is followed from another site comes without the cookie, which must then not be overwritten.
     let mut third = Visitor::sign_in(&hookbox);
     let cookies = [first.cookie, second.to_owned(), third.cookie.clone()];
-    let [one, two, three] = cookies.each_ref().map(|cookie| cookie.split('=').next());
-    assert!(one == two && two != three);
     third.cookie = cookies[1..].join("; ");
     assert_eq!(third.post("/sign-out", "").status, 303);
-    for cookie in cookies {
+    for cookie in &cookies {
         assert_eq!(hookbox.ask(Request::get("/").with("Cookie", cookie)).status, 401);
     }
+    let [one, two, three] = cookies.each_ref().map(|cookie| cookie.split('=').next());
+    assert!(one == two && two != three);
 }
 
 #[test]
