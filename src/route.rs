@@ -1,12 +1,11 @@
 //! Which destinations want an event.
 
-use std::cell::LazyCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use wildmatch::WildMatch;
 
-use crate::model::{Name, Place, Request};
+use crate::model::{Item, Name, Place, Request};
 use crate::template::{Names, Scope, Template};
 
 /// A destination's `types` and `match`.
@@ -23,8 +22,12 @@ impl Rule {
         Self { destination, types: globs(types), conditions }
     }
 
+    pub fn has_conditions(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
     fn takes_type(&self, kind: &str) -> bool {
-        self.types.is_empty() || any_matches(&self.types, kind)
+        self.types.is_empty() || Item::type_names(kind).any(|name| any_matches(&self.types, name))
     }
 
     /// A template with an absent part matches nothing, not even `*`.
@@ -44,17 +47,40 @@ fn any_matches(globs: &[WildMatch], text: &str) -> bool {
 pub struct Routes(pub Vec<Arc<Rule>>);
 
 impl Routes {
-    /// If not, [`destinations`](Self::destinations) never looks at the request.
+    /// If not, a [`Router`] never looks at the request.
     pub fn read_the_request(&self) -> bool {
-        self.0.iter().any(|rule| !rule.conditions.is_empty())
+        self.0.iter().any(|rule| rule.has_conditions())
     }
 
-    /// `plain` is the request's body after inflating.
-    pub fn destinations(&self, names: Names, request: &Request, plain: &Bytes, place: &Place) -> Vec<Name> {
-        let narrowed = LazyCell::new(|| request.narrowed(plain, place));
-        let scope = LazyCell::new(|| Scope::of_event(&narrowed, place.item_at, names));
-        let wants =
-            |rule: &&Arc<Rule>| rule.takes_type(names.kind) && (rule.conditions.is_empty() || rule.holds(&scope));
-        self.0.iter().filter(wants).map(|rule| rule.destination.clone()).collect()
+    /// For the items of one request. `plain` is its body after inflating.
+    pub fn router<'a>(&'a self, request: &'a Request, plain: &'a Bytes, names: Names<'a>) -> Router<'a> {
+        Router { routes: self, plain, names, scope: Scope::of_request(request, plain, names) }
+    }
+}
+
+/// Routes the items of one request, and parses its body at most once for all of them.
+pub struct Router<'a> {
+    routes: &'a Routes,
+    plain: &'a Bytes,
+    names: Names<'a>,
+    scope: Scope<'a>,
+}
+
+impl Router<'_> {
+    pub fn destinations(&mut self, kind: &str, place: &Place) -> Vec<Name> {
+        let names = Names { kind, ..self.names };
+        let wanted_in = |scope: &Scope| {
+            let wanting = self.routes.0.iter().filter(|rule| rule.takes_type(kind) && rule.holds(scope));
+            wanting.map(|rule| rule.destination.clone()).collect()
+        };
+        if self.routes.read_the_request() {
+            self.scope.narrow_to(place, names);
+        }
+        let destinations = wanted_in(&self.scope);
+        if !self.scope.needs_envelope() {
+            return destinations;
+        }
+        let narrowed = Request { body: place.envelope(self.plain), ..self.scope.request().clone() };
+        wanted_in(&Scope::of_event(&narrowed, place.item_at, names))
     }
 }

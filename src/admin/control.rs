@@ -82,7 +82,7 @@ impl Client {
                 let inbox = Arc::new(Inbox::new(self.config.clone(), &dir, checkpoints, self.clock)?);
                 return operation.run(&Admin { inbox, server: None, via: "cli" });
             }
-            if started.elapsed() > DataDir::LOCK_PATIENCE {
+            if started.elapsed() > DataDir::LOCK_TIMEOUT {
                 let dir = dir.path().display();
                 return Err(Error::Failed(format!(
                     "a server or a restore has locked {dir} and does not answer; see its log"

@@ -11,8 +11,9 @@ use super::output::{BAD, GOOD, WARY, paint};
 use super::{Context, Reported};
 use crate::admin::control::Client;
 use crate::admin::ops::Status;
-use crate::config::tls::Tls;
+use crate::config::tls::{Tls, missing_issuer};
 use crate::config::{Config, Settings};
+use crate::model::counted;
 use crate::setting::ConfigError;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -43,7 +44,8 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     findings.extend(config.secret_files().iter().filter_map(|file| closed_to_the_service(file, &config.data_dir)));
     findings.extend(https(&client)?);
     findings.extend(storage(&client));
-    findings.extend(sources(config));
+    findings.extend(short_retention(config));
+    findings.extend(sources(&settings));
     findings.extend(block_on(destinations(&settings))?);
 
     let out = &mut context.out;
@@ -96,22 +98,34 @@ fn closed_to_the_service(file: &Path, data_dir: &Path) -> Option<Finding> {
     })
 }
 
-fn https(Client { config, clock }: &Client) -> Result<Option<Finding>, ConfigError> {
-    let (level, text) = match &config.tls {
-        None => return Ok(None),
+fn https(Client { config, clock }: &Client) -> Result<Vec<Finding>, ConfigError> {
+    let files = match &config.tls {
+        None => return Ok(Vec::new()),
         Some(Tls::Acme(acme)) => {
             config.acme_client(acme)?;
-            (Level::Ok, format!("{} from {}", acme.domains.join(", "), acme.directory))
+            return Ok(vec![finding(Level::Ok, "tls", format!("{} from {}", acme.domains.join(", "), acme.directory))]);
         }
-        Some(Tls::Files(files)) => {
-            let (validity, name) = (config.certificate(files)?.1, files.cert.display());
-            match validity.warning(clock.now()) {
-                Some(warning) => (Level::Warning, format!("{name} {warning}; replace it")),
-                None => (Level::Ok, format!("{name} is valid until {}", validity.until)),
-            }
-        }
+        Some(Tls::Files(files)) => files,
     };
-    Ok(Some(finding(level, "tls", text)))
+    let ((pair, validity), name) = (config.certificate(files)?, files.cert.display());
+    let expiry = match validity.warning(clock.now()) {
+        Some(warning) => finding(Level::Warning, "tls", format!("{name} {warning}; replace it")),
+        None => finding(Level::Ok, "tls", format!("{name} is valid until {}", validity.until)),
+    };
+    let chain = missing_issuer(&pair.cert).map(|issuer| {
+        let advice = "unless senders trust that issuer itself, use the full chain, such as fullchain.pem";
+        finding(Level::Warning, "tls", format!("{name} lacks the intermediate certificate of {issuer}; {advice}"))
+    });
+    Ok([expiry].into_iter().chain(chain).collect())
+}
+
+/// `"6m"` is a valid retention, and is easily meant as months.
+fn short_retention(config: &Config) -> Option<Finding> {
+    let all = config.sources.values().map(|source| source.retention).chain([config.dedupe_window]);
+    let minutes = all.flatten().map(|kept| kept.as_secs() / 60).find(|minutes| (1..60).contains(minutes))?;
+    let text =
+        format!("events or keys are deleted after {}; for months, write \"6 months\"", counted(minutes, "minute"));
+    Some(finding(Level::Warning, "retention", text))
 }
 
 /// Creates nothing.
@@ -135,20 +149,22 @@ fn storage(client: &Client) -> Vec<Finding> {
     [Some(verdict), exposed(&database, 0o044, "go-rw")].into_iter().flatten().collect()
 }
 
-fn sources(config: &Config) -> impl Iterator<Item = Finding> {
-    config.endpoints().flat_map(|(source, endpoint)| {
+fn sources(settings: &Settings) -> impl Iterator<Item = Finding> {
+    settings.config.endpoints().flat_map(|(source, endpoint)| {
         let (subject, provider) = (format!("source {}", source.name), &endpoint.provider);
         let place = endpoint.public_url().unwrap_or_else(|| endpoint.path.clone());
         let is_open = !provider.needs_secret() && endpoint.allow_ips.is_none();
+        let public_key_note = provider.public_key_note(&settings.credentials[&source.name]);
         let warnings = [
             is_open.then_some(
                 "anyone who can reach it can post events; choose a provider that verifies, or set allow_ips",
             ),
             source.routes.0.is_empty().then_some("no destination lists it, so its events are stored and not delivered"),
-            provider.late_delivery_note(),
+            provider.late_delivery_note().or(public_key_note.as_deref()),
         ];
         let ok = finding(Level::Ok, &subject, format!("{} at {place}", endpoint.provider_name));
-        [ok].into_iter().chain(warnings.into_iter().flatten().map(move |text| finding(Level::Warning, &subject, text)))
+        let warnings = warnings.into_iter().flatten().map(|text| finding(Level::Warning, &subject, text));
+        [ok].into_iter().chain(warnings).collect::<Vec<_>>()
     })
 }
 

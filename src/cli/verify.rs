@@ -53,8 +53,8 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let credentials = config.credentials(&args.source)?;
     let saved = saved_request::parse(&read_file(&args.file)?);
     let (mut request, doubt) = saved.map_err(|message| usage(format!("{}: {message}", args.file.display())))?;
-    match endpoint.subpath(&request.path) {
-        Some(subpath) => request.subpath = subpath.to_owned(),
+    match config.source_at(&request.path).filter(|(source, _)| *source.name == args.source) {
+        Some((_, subpath)) => request.subpath = subpath.to_owned(),
         // It was captured somewhere else, and is judged as if it had come to this source.
         None => request.path.clone_from(&endpoint.path),
     }

@@ -44,6 +44,7 @@ pub struct Config {
     pub destinations: BTreeMap<Name, Arc<Destination>>,
     /// Of the routes and retentions, which are what the database remembers.
     pub digest: [u8; 32],
+    by_path: BTreeMap<String, Arc<Source>>,
     text: Text,
 }
 
@@ -114,7 +115,10 @@ impl Config {
         }
         let sources = source::build_all(std::mem::take(&mut file.sources), &file, &destinations, &text)?;
         sources.values().for_each(|source| digest.update(format!("{} {:?}\n", source.name, source.retention)));
+        let by_path =
+            sources.values().filter_map(|it| Some((it.endpoint.as_ref()?.path.clone(), it.clone()))).collect();
         Ok(Self {
+            by_path,
             listen: file.listen.0,
             tls: file.tls.map(|tls| tls.build(&text)).transpose()?,
             api_tokens: file.admin.iter().flat_map(|admin| &admin.token_sha256.0).map(|(_, digest)| *digest).collect(),
@@ -140,6 +144,12 @@ impl Config {
     /// The sources that providers post to.
     pub fn endpoints(&self) -> impl Iterator<Item = (&Arc<Source>, &Endpoint)> {
         self.sources.values().filter_map(|source| Some((source, source.endpoint.as_ref()?)))
+    }
+
+    /// The source with the longest path that `path` lies under, and the rest of `path`.
+    pub fn source_at<'a>(&self, path: &'a str) -> Option<(&Arc<Source>, &'a str)> {
+        let cuts = path.rmatch_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
+        [(path, "")].into_iter().chain(cuts).find_map(|(own, rest)| Some((self.by_path.get(own)?, rest)))
     }
 
     /// A source that providers post to, or an error that suggests the nearest.

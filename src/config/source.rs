@@ -102,15 +102,16 @@ pub(super) fn build_all(
     destinations: &BTreeMap<Name, Arc<Destination>>,
     text: &Text,
 ) -> Result<BTreeMap<Name, Arc<Source>>, ConfigError> {
-    let (mut sources, mut rules) = (BTreeMap::new(), BTreeMap::<&str, Vec<_>>::new());
+    let (mut sources, mut listing) = (BTreeMap::new(), BTreeMap::<&str, Vec<&Destination>>::new());
     for destination in destinations.values() {
         for source in destination.sources.iter().collect::<BTreeSet<_>>() {
-            rules.entry(source).or_default().push(destination.rule.clone());
+            listing.entry(source).or_default().push(destination);
         }
     }
+    let listing = |source: &str| listing.get(source).map_or(&[][..], Vec::as_slice);
     let mut add = |name: Name, endpoint, retention: Option<Retention>, at: &[&str]| {
         check_name(text, at, &name)?;
-        let routes = Routes(rules.remove(&*name).unwrap_or_default());
+        let routes = Routes(listing(&name).iter().map(|destination| destination.rule.clone()).collect());
         let source = Source { name: name.clone(), endpoint, retention: retention.unwrap_or(top.retention).0, routes };
         match sources.insert(name.clone(), Arc::new(source)) {
             Some(_) => Err(text.error(at, format!("there is already a source named `{name}`; choose another name"))),
@@ -121,7 +122,7 @@ pub(super) fn build_all(
     let mut paths = BTreeMap::new();
     for (name, file) in files {
         let retention = file.retention;
-        let endpoint = file.build(&name, top, text)?;
+        let endpoint = file.build(&name, wants_items(listing(&name)), top, text)?;
         if let Some(other) = paths.insert(endpoint.path.clone(), name.clone()) {
             return Err(text.error(&["sources", &name, "path"], format!("source `{other}` has the same path")));
         }
@@ -139,6 +140,12 @@ pub(super) fn build_all(
         }
     }
     refuse_circles(destinations, text).map(|()| sources)
+}
+
+/// Whether a source's destinations need an event for each item, or have no use for a signature over a whole batch.
+fn wants_items(destinations: &[&Destination]) -> bool {
+    destinations.iter().any(|it| it.traits.reads_items || it.rule.has_conditions())
+        || !destinations.is_empty() && destinations.iter().all(|it| it.traits.signs_itself)
 }
 
 /// An event that a script emits must never lead back to that script, or one webhook would breed events for ever.
@@ -163,7 +170,7 @@ fn refuse_circles(destinations: &BTreeMap<Name, Arc<Destination>>, text: &Text) 
 }
 
 impl SourceFile {
-    fn build(self, name: &str, top: &File, text: &Text) -> Result<Endpoint, ConfigError> {
+    fn build(self, name: &str, wants_items: bool, top: &File, text: &Text) -> Result<Endpoint, ConfigError> {
         let error = |setting, message: &str| text.error(&["sources", name, setting], message);
         let provider_name = self.provider.trim();
         let preset =
@@ -172,6 +179,7 @@ impl SourceFile {
             let known = top.providers.keys().map(String::as_str).chain(provider::names().map(|name| -> &str { name }));
             error("provider", &unknown_name("provider", provider_name, known))
         })?;
+        let preset = if wants_items { preset.splitting_batches() } else { preset };
         let Self { key, kind, entity, split, tolerance, header, algorithm, encoding, prefix, .. } = self;
         let overrides = Overrides { key, kind, entity, split, tolerance, header, algorithm, encoding, prefix };
         let provider = Provider::new(preset, overrides).map_err(|invalid| error(invalid.setting, &invalid.message))?;
@@ -183,6 +191,9 @@ impl SourceFile {
         check_name(text, &["sources", name], name)?;
         if !is_path || path == "/healthz" {
             return Err(error("path", "a path starts with /, has no query or spaces, and is not /healthz"));
+        }
+        if self.allow_ips.as_ref().is_some_and(Networks::is_empty) {
+            return Err(error("allow_ips", "an empty list would refuse every sender; leave it out to allow them all"));
         }
         let public_url_is_whole = self.public_url.is_some();
         let public_url = self.public_url.or_else(|| top.public_url.clone());
@@ -226,12 +237,6 @@ impl Endpoint {
             true => format!("{root}/{}", request.subpath),
             false => format!("{root}{}", request.path),
         })
-    }
-
-    /// What follows this source's path in `path`, if `path` is the source's at all.
-    pub fn subpath<'a>(&self, path: &'a str) -> Option<&'a str> {
-        let rest = path.strip_prefix(&self.path)?;
-        rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
     }
 
     pub(super) fn credentials(&self, name: &str, text: &Text) -> Result<Credentials, ConfigError> {

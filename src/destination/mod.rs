@@ -77,6 +77,10 @@ pub struct Traits {
     /// An outage never costs attempts, whatever the settings say.
     pub always_waits: bool,
     pub takes_states: bool,
+    /// It works on one item at a time, even where the provider's SDK would want the whole batch.
+    pub reads_items: bool,
+    /// It replaces the provider's signature with its own.
+    pub signs_itself: bool,
     /// The method that it uses in place of the request's own.
     pub method: Option<Method>,
     /// The source that its returned rows become events of.
@@ -94,6 +98,8 @@ impl Default for Traits {
             is_idempotent: false,
             always_waits: false,
             takes_states: false,
+            reads_items: true,
+            signs_itself: false,
             method: None,
             emit: None,
             body_copies: 0,
@@ -134,6 +140,8 @@ pub struct Preview {
 /// Reads the settings of whichever kind `fields` choose. All others have been taken from it.
 pub fn read(mut fields: Fields) -> Result<Box<dyn Kind>, Fault> {
     let chosen = KINDS.iter().find(|(keys, _)| fields.has(keys[0]));
+    let is_missing_nats = cfg!(not(feature = "nats")) && fields.has("nats");
+    Fault::unless(!is_missing_nats, "nats", "this hookbox was built without NATS; install one that has it")?;
     let every_key = || KINDS.iter().flat_map(|(keys, _)| keys.iter().copied());
     fields.refuse_unknown(every_key())?;
     let Some((keys, read)) = chosen else {

@@ -57,10 +57,11 @@ impl Routed {
         let (mut events, mut states) = (Vec::new(), Vec::new());
         // The items of a batch mostly go the same way, and then share one list.
         let mut destinations: Arc<[Name]> = Arc::default();
+        let names = Names { source: &source.name, kind: "", caller: &caller };
+        let mut router = source.routes.router(&received.request, &plain, names);
         for Item { key, kind, entity, fingerprint, place, slot } in items {
             let kind = clipped(&kind, LONGEST_LABEL);
-            let names = Names { source: &source.name, kind: &kind, caller: &caller };
-            let mut wanted_by = source.routes.destinations(names, &received.request, &plain, &place);
+            let mut wanted_by = router.destinations(&kind, &place);
             wanted_by.retain(|name| slot.is_none() || config.destinations[name].traits.takes_states);
             if *destinations != *wanted_by {
                 destinations = wanted_by.into();
@@ -75,6 +76,7 @@ impl Routed {
                 events.push(NewEvent { id, key, kind, entity, fingerprint, place, destinations });
             }
         }
+        drop(router);
         let nonce = nonce.map(|token| Nonce {
             id: EventId::new(&source.name, "", &token),
             body_digest: Sha256::digest(&plain).into(),
@@ -121,14 +123,8 @@ impl Routed {
         self.events.as_ref().is_some_and(NewEvents::is_deferred)
     }
 
-    /// About how much memory its items take, besides the request.
-    pub fn item_bytes(&self) -> usize {
-        let of_event =
-            |it: &NewEvent| size_of_val(it) + it.key.len() + 2 * LONGEST_LABEL + size_of_val(&*it.place.ranges);
-        let of_state =
-            |it: &NewState| size_of_val(it) + it.slot.name.len() + LONGEST_LABEL + size_of_val(&*it.place.ranges);
-        let states = self.states.iter().flat_map(|new| &new.states);
-        self.events().iter().map(of_event).chain(states.map(of_state)).sum()
+    pub fn items(&self) -> usize {
+        self.events().len() + self.states.as_ref().map_or(0, |new| new.states.len())
     }
 
     /// Stores what is new, and announces it once `tx` has committed.

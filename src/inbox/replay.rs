@@ -2,36 +2,50 @@
 
 use anyhow::Context;
 
-use super::{Inbox, LastOpened};
-use crate::model::{Event, Name};
+use super::Inbox;
+use crate::model::{Event, Name, Place, Request};
+use crate::route::Routes;
 use crate::store::events;
 use crate::template::Names;
 
 impl Inbox {
     /// The destinations that want each of `events` today.
     pub fn reroute(&self, events: &[Event]) -> anyhow::Result<Vec<Vec<Name>>> {
-        let config = self.config();
-        let mut last = LastOpened::default();
-        let mut reroute = |event: &Event| {
-            let Some(source) = config.sources.get(&event.source) else { return Ok(Vec::new()) };
-            let (kind, caller) = (event.kind.as_deref().unwrap_or(""), event.caller.as_deref().unwrap_or(""));
-            let names = Names { source: &event.source, kind, caller };
-            if !source.routes.read_the_request() {
-                return Ok(source.routes.destinations(
-                    names,
-                    &Default::default(),
-                    &Default::default(),
-                    &Default::default(),
-                ));
+        let (config, mut destinations) = (self.config(), Vec::new());
+        for events in events.chunk_by(|a, b| a.source == b.source) {
+            let source = &events[0].source;
+            match config.sources.get(source).map(|source| &source.routes) {
+                Some(routes) if routes.read_the_request() => destinations.extend(self.by_content(routes, events)?),
+                Some(routes) => {
+                    let (request, plain) = (Request::default(), Default::default());
+                    let mut router = routes.router(&request, &plain, Names::default());
+                    let kinds = events.iter().map(|event| event.kind.as_deref().unwrap_or(""));
+                    destinations.extend(kinds.map(|kind| router.destinations(kind, &Place::default())));
+                }
+                None => destinations.extend(events.iter().map(|_| Vec::new())),
             }
-            let stored =
-                self.store.read(|db| Ok(events::record(db, event.seq)?.map(|it| (last.get(db, &it), it.place))))?;
-            // It has been pruned since it was found.
-            let Some((opened, place)) = stored else { return Ok(Vec::new()) };
-            let opened = opened.and_then(|opened| opened.pieces(&place).map(drop).map(|()| opened));
-            let opened = opened.with_context(|| format!("cannot route event {}", event.seq))?;
-            Ok(source.routes.destinations(names, &opened.received.request, &opened.plain, &place))
-        };
-        events.iter().map(&mut reroute).collect()
+        }
+        Ok(destinations)
+    }
+
+    /// Reads each request once, since the events of a batch come one after another.
+    fn by_content(&self, routes: &Routes, events: &[Event]) -> anyhow::Result<Vec<Vec<Name>>> {
+        let records: Vec<_> = self.store.read(|db| events.iter().map(|it| events::record(db, it.seq)).collect())?;
+        let mut destinations = Vec::new();
+        for batch in records.chunk_by(|a, b| a.as_ref().zip(b.as_ref()).is_some_and(|(a, b)| a.request == b.request)) {
+            let Some(first) = &batch[0] else {
+                // It has been pruned since it was found.
+                destinations.push(Vec::new());
+                continue;
+            };
+            let opened = self.open(first).with_context(|| format!("cannot route event {}", first.seq))?;
+            let names = Names { source: &first.source, kind: "", caller: &first.caller };
+            let mut router = routes.router(&opened.received.request, &opened.plain, names);
+            for record in batch.iter().flatten() {
+                opened.pieces(&record.place).with_context(|| format!("cannot route event {}", record.seq))?;
+                destinations.push(router.destinations(&record.kind, &record.place));
+            }
+        }
+        Ok(destinations)
     }
 }

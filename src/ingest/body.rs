@@ -20,16 +20,18 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::listener::PATIENCE;
+use super::listener::READ_TIMEOUT;
 use super::{refused, unavailable};
 use crate::config::Config;
 use crate::provider::Refusal;
 use crate::store::DataDir;
 
 const SMALL: usize = 2 << 20;
-const ROOM_FOR_UPLOADS: usize = 24 << 20;
+const ROOM_FOR_UPLOADS: usize = 16 << 20;
 const ROOM_FOR_SMALL: usize = 8 << 20;
-const ROOM_FOR_LARGE: usize = 56 << 20;
+const ROOM_FOR_LARGE: usize = 32 << 20;
+/// The items of batches that wait to be stored. Each takes up to a kilobyte, however few bytes it had.
+const ROOM_FOR_ITEMS: usize = 24_000;
 /// The memory set aside for a body that does not state its length.
 const GUESSED_LENGTH: usize = 64 << 10;
 /// Each byte received buys time at this many bytes a second.
@@ -41,6 +43,7 @@ pub(super) struct Budget {
     /// Complete bodies that come back from a file.
     small: Arc<Semaphore>,
     large: Arc<Semaphore>,
+    items: Arc<Semaphore>,
     spooled_bytes: AtomicU64,
     dir: DataDir,
 }
@@ -54,11 +57,29 @@ impl AsRef<[u8]> for Held {
     }
 }
 
+pub(super) struct ItemRoom(Option<OwnedSemaphorePermit>);
+
+impl ItemRoom {
+    /// Gives back the room for all but `items`.
+    pub fn keep(&mut self, items: usize) {
+        if let Some(room) = &mut self.0 {
+            drop(room.split(room.num_permits().saturating_sub(items)));
+        }
+    }
+}
+
 impl Budget {
     pub fn new(dir: DataDir) -> Self {
-        let [uploads, small, large] =
-            [ROOM_FOR_UPLOADS, ROOM_FOR_SMALL, ROOM_FOR_LARGE].map(|bytes| Semaphore::new(bytes).into());
-        Self { uploads, small, large, spooled_bytes: AtomicU64::new(0), dir }
+        let [uploads, small, large, items] =
+            [ROOM_FOR_UPLOADS, ROOM_FOR_SMALL, ROOM_FOR_LARGE, ROOM_FOR_ITEMS].map(|room| Semaphore::new(room).into());
+        Self { uploads, small, large, items, spooled_bytes: AtomicU64::new(0), dir }
+    }
+
+    pub async fn room_for_items(&self, items: usize) -> Result<ItemRoom, Refusal> {
+        if items <= 1 {
+            return Ok(ItemRoom(None));
+        }
+        Ok(ItemRoom(Some(wait_for(&self.items, items).await?)))
     }
 
     pub async fn read(&self, body: &mut Incoming, config: &Config) -> Result<Bytes, Refusal> {
@@ -87,10 +108,14 @@ impl Budget {
             spool.write(chunk).await?;
         }
         let room = if upload.received <= SMALL { &self.small } else { &self.large };
-        let room = timeout(PATIENCE, room.clone().acquire_many_owned(upload.received.min(ROOM_FOR_LARGE) as u32)).await;
-        let room = room.map_err(|_| unavailable("too many large bodies at once"))?.map_err(unavailable)?;
+        let room = wait_for(room, upload.received.min(ROOM_FOR_LARGE)).await?;
         spool.read_back(room).await.map_err(cannot_spool)
     }
+}
+
+async fn wait_for(room: &Arc<Semaphore>, amount: usize) -> Result<OwnedSemaphorePermit, Refusal> {
+    let room = timeout(READ_TIMEOUT, room.clone().acquire_many_owned(amount as u32)).await;
+    room.map_err(|_| unavailable("too many large bodies at once"))?.map_err(unavailable)
 }
 
 /// A body that is arriving, under its size limit and deadlines.
@@ -104,7 +129,7 @@ struct Upload<'a> {
 impl Upload<'_> {
     async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
         let earned = Duration::from_secs(self.received as u64) / SLOWEST_UPLOAD;
-        let deadline = Instant::now().min(self.started + earned) + PATIENCE;
+        let deadline = Instant::now().min(self.started + earned) + READ_TIMEOUT;
         let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
         let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(too_slow)? else { return Ok(None) };
         let frame = frame.map_err(|error| refused(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
@@ -172,6 +197,6 @@ fn cannot_spool(error: io::Error) -> Refusal {
 /// still writing would never see its answer.
 pub(super) fn discard(mut body: Incoming) {
     if !body.is_end_stream() {
-        tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        tokio::spawn(timeout(READ_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }

@@ -21,7 +21,8 @@ impl Request {
     /// The body after inflating. One that is not what its `Content-Encoding` claims is taken as it is.
     pub fn inflated(&self, limit: usize) -> Result<Bytes, InflateError> {
         // The first pass only measures, so that a bomb costs no memory and the second pass allocates once.
-        let measure = |decoder: Box<dyn Read + '_>| io::copy(&mut decoder.take(limit as u64 + 1), &mut io::sink());
+        let past_limit = (limit as u64).saturating_add(1);
+        let measure = |decoder: Box<dyn Read + '_>| io::copy(&mut decoder.take(past_limit), &mut io::sink());
         let (Some(Ok(size)), Some(mut decoder)) = (self.decoder().map(measure), self.decoder()) else {
             return Ok(self.body.clone());
         };

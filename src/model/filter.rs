@@ -108,6 +108,11 @@ impl Filter {
         self.destinations.is_empty() || self.destinations.iter().any(|name| name == destination)
     }
 
+    pub fn takes_type(&self, kind: &str) -> bool {
+        let is_asked_for = |name| self.types.iter().any(|glob| wildmatch::WildMatch::new(glob).matches(name));
+        self.types.is_empty() || super::Item::type_names(kind).any(is_asked_for)
+    }
+
     pub fn takes_source(&self, source: &str) -> bool {
         self.sources.is_empty() || self.sources.iter().any(|name| name == source)
     }

@@ -40,12 +40,29 @@ impl Place {
         self.ranges.is_empty()
     }
 
-    /// The inflated body `plain`, narrowed to this item.
+    /// Where the item starts in the whole body.
+    pub fn start_in_body(&self) -> usize {
+        let mut rest = self.item_at;
+        for range in &self.ranges {
+            if rest < range.len() {
+                return range.start + rest;
+            }
+            rest -= range.len();
+        }
+        rest
+    }
+
+    /// Whether the byte at `at` of the whole body is in the narrowed envelope.
+    pub fn keeps(&self, at: usize) -> bool {
+        self.is_whole() || self.ranges.iter().any(|range| range.contains(&at))
+    }
+
+    /// The inflated body `plain`, narrowed to this item. It must be the body that this place was found in.
     pub fn envelope(&self, plain: &Bytes) -> Bytes {
         if self.is_whole() {
             return plain.clone();
         }
-        self.ranges.iter().filter_map(|range| plain.get(range.clone())).collect::<Vec<_>>().concat().into()
+        self.ranges.iter().map(|range| &plain[range.clone()]).collect::<Vec<_>>().concat().into()
     }
 }
 

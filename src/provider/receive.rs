@@ -81,6 +81,11 @@ impl From<&SuccessReply> for Reply {
 }
 
 impl Provider {
+    /// How many items a request can hold at most, judged without parsing it.
+    pub fn most_items(&self, request: &Request) -> usize {
+        self.reader.most_items(request)
+    }
+
     pub fn receive(&self, credentials: &Credentials, request: &Request, arrival: &Arrival) -> Verdict {
         self.admit(credentials, request, arrival).unwrap_or_else(Verdict::Refused)
     }

@@ -18,7 +18,7 @@ pub struct ConfigError(pub String);
 const QUOTABLE: &str = "listen data_dir retention dedupe_window max_body min_free checkpoint trusted_proxies provider \
     path tolerance allow_ips expect_every key type entity split header algorithm encoding prefix sources types match \
     method rate idempotent ordered concurrency timeout wait_when_down behind_after retry attempts first max also \
-    unix_socket sqlite script emit allow_no_change subject ca cert domains ca";
+    unix_socket sqlite script emit allow_no_change subject ca cert domains down_after remove_headers pass_headers";
 
 pub struct Text {
     path: PathBuf,
@@ -84,11 +84,15 @@ impl Text {
 
 /// A text file without the byte order mark that some editors add.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned())
+    match String::from_utf8(fs::read(path)?) {
+        // Without its byte order mark, UTF-16 passes for UTF-8 that is half NULs.
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text, but perhaps UTF-16 or Latin-1")),
+    }
 }
 
 /// Puts serde's messages in a user's words. It quotes a string of the wrong type, which may be a misplaced secret.
-fn reword(message: &str) -> String {
+pub fn reword(message: &str) -> String {
     let quoted: Vec<_> = message.split('`').skip(1).step_by(2).collect();
     match quoted.split_first() {
         Some((name, known)) if message.starts_with("unknown field") => unknown_name("key", name, known.iter().copied()),
@@ -97,8 +101,10 @@ fn reword(message: &str) -> String {
         }
         Some((name, _)) if message.starts_with("missing field") => format!("`{name}` is missing from this table"),
         _ => match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
-            Some((_, expected)) => format!("expected {expected} here, not text in quotes"),
-            None => message.trim().to_owned(),
+            Some((_, expected)) => reword(&format!("expected {expected} here, not text in quotes")),
+            None => ["u16", "u32", "u64", "usize"]
+                .iter()
+                .fold(message.trim().to_owned(), |message, name| message.replace(name, "a whole number")),
         },
     }
 }

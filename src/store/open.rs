@@ -13,7 +13,7 @@ pub(super) const FIRST_ROWS: &str = "INSERT INTO inbox (revision, recount_below)
 pub(super) const FORMAT: i64 = 2;
 /// "hkbx", in the file's header.
 const APPLICATION_ID: i64 = 0x686b_6278;
-/// Long enough for Litestream's turns with the write lock, and shorter than most providers' patience.
+/// Long enough for Litestream's turns with the write lock, and shorter than most providers' timeouts.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(PartialEq)]

@@ -19,6 +19,8 @@ use crate::model::{Count, Filter, Status};
 
 /// With more runs than this, reading a page from each costs more than scanning a wider index.
 const MOST_RUNS: usize = 3_000;
+/// Listing this many types of one source takes a few milliseconds.
+const MOST_TYPES: usize = 10_000;
 /// Counting this far takes a few milliseconds.
 const MOST_COUNTED: i64 = 20_000;
 
@@ -88,7 +90,7 @@ fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
         choices.push(delivery_runs(db, filter)?);
     }
     if !filter.types.is_empty() {
-        choices.push(type_runs(db, filter)?);
+        choices.extend(type_runs(db, filter)?);
     }
     if !filter.sources.is_empty() {
         let from = "events e INDEXED BY events_by_source WHERE e.source = ?";
@@ -165,24 +167,23 @@ fn queue_run(destination: &str, phase: Phase) -> Run {
 }
 
 /// A run for each stored type that matches, found by hopping through the index.
-fn type_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
-    let matching = "WITH RECURSIVE hop (type) AS (
-                        SELECT min(type) FROM events WHERE source = ?1 AND type >= ?2
-                        UNION ALL
-                        SELECT (SELECT min(type) FROM events WHERE source = ?1 AND type > hop.type)
-                        FROM hop WHERE substr(type, 1, length(?2)) = ?2)
-                    SELECT type FROM hop WHERE type GLOB ?3 LIMIT ?4";
+fn type_runs(db: &Connection, filter: &Filter) -> Result<Option<Vec<Run>>> {
+    let each_type = "WITH RECURSIVE hop (type) AS (
+                         SELECT min(type) FROM events WHERE source = ?1
+                         UNION ALL
+                         SELECT (SELECT min(type) FROM events WHERE source = ?1 AND type > hop.type)
+                         FROM hop WHERE type NOT NULL LIMIT ?2)
+                     SELECT type FROM hop WHERE type NOT NULL";
     let from = "events e INDEXED BY events_by_type WHERE e.source = ? AND e.type = ?";
     let mut runs = Vec::new();
     for source in sources(db, filter)? {
-        for pattern in &filter.types {
-            let prefix = pattern.split(['*', '?']).next();
-            let types =
-                all(db, matching, (&source, prefix, glob(pattern), MOST_RUNS + 1), |row| row.get::<_, String>(0))?;
-            runs.extend(types.iter().map(|kind| event_run(from, [&source, kind])));
+        let types = all(db, each_type, (&source, MOST_TYPES), |row| row.get::<_, String>(0))?;
+        if types.len() == MOST_TYPES {
+            return Ok(None);
         }
+        runs.extend(types.iter().filter(|kind| filter.takes_type(kind)).map(|kind| event_run(from, [&source, kind])));
     }
-    Ok(runs)
+    Ok(Some(runs))
 }
 
 /// The whole filter as SQL on `e`, whichever index supplies the candidates.
@@ -203,8 +204,10 @@ fn conditions(filter: &Filter) -> (String, Vec<Value>) {
         require(format!("+e.source IN ({})", holes(filter.sources.len())), texts(&filter.sources));
     }
     if !filter.types.is_empty() {
-        let any = vec!["+e.type GLOB ?"; filter.types.len()].join(" OR ");
-        require(format!("({any})"), filter.types.iter().map(|pattern| glob(pattern).into()).collect());
+        let whole_or_listed = "+e.type GLOB ? OR (instr(e.type, ',') AND ',' || e.type || ',' GLOB ?)";
+        let any = vec![whole_or_listed; filter.types.len()].join(" OR ");
+        let globs = filter.types.iter().flat_map(|pattern| [glob(pattern), format!("*,{},*", glob(pattern))]);
+        require(format!("({any})"), globs.map(Value::Text).collect());
     }
     let deliveries = match filter.destinations.len() {
         0 => "FROM deliveries d WHERE d.seq = e.seq".to_owned(),

@@ -1,16 +1,16 @@
 //! What a template's parts refer to. Nothing is parsed until a part needs it, and then once.
 
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use http::header::CONTENT_TYPE;
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
-use super::json::{self, Document, Pointer, Unreadable, Value};
+use super::json::{self, Document, Pointer, Trail, Unreadable, Value};
 use super::key::abridged;
 use super::{Lookup, form, multipart};
-use crate::model::Request;
+use crate::model::{Place, Request};
 
 /// The names that hookbox gives an event. Empty means absent.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,8 +31,12 @@ pub struct Scope<'a> {
     document: OnceCell<Result<Document<'a>, Unreadable>>,
     /// Where each value that encloses the item starts, outermost first.
     ancestors: OnceCell<Vec<usize>>,
-    /// Kept only while the items of a batch are being keyed.
+    /// Kept only while going through the items of a batch.
     climbs: Option<RefCell<Vec<Climb>>>,
+    trail: RefCell<Trail>,
+    /// Set while the whole body stands in for one item's narrowed envelope.
+    narrowed_to: Option<Place>,
+    needs_envelope: Cell<bool>,
 }
 
 /// The last answer to a `../` pointer. Siblings share it, or each would search past all the others.
@@ -40,6 +44,8 @@ struct Climb {
     up: usize,
     pointer: Pointer,
     from: usize,
+    found_at: Option<usize>,
+    /// As a key holds it.
     text: Option<Vec<u8>>,
 }
 
@@ -61,6 +67,9 @@ impl<'a> Scope<'a> {
             document: OnceCell::new(),
             ancestors: OnceCell::new(),
             climbs: None,
+            trail: RefCell::default(),
+            narrowed_to: None,
+            needs_envelope: false.into(),
         }
     }
 
@@ -70,6 +79,21 @@ impl<'a> Scope<'a> {
         self.ancestors = ancestors.into();
         self.kind = "".into();
         self.climbs.get_or_insert_default();
+    }
+
+    /// Turns to the item at `place`, and reads the body as if it had been narrowed to that item, without the copy.
+    pub fn narrow_to(&mut self, place: &Place, names: Names) {
+        self.item_at = place.start_in_body();
+        self.ancestors.take();
+        self.kind = names.kind.to_owned().into();
+        self.climbs.get_or_insert_default();
+        self.narrowed_to = Some(place.clone());
+        self.needs_envelope.set(false);
+    }
+
+    /// Whether a part has been read since [`narrow_to`](Self::narrow_to) that only the real envelope can answer.
+    pub fn needs_envelope(&self) -> bool {
+        self.needs_envelope.get()
     }
 
     pub fn set_kind(&mut self, kind: String) {
@@ -160,19 +184,28 @@ impl<'a> Scope<'a> {
 
     fn climb(&self, up: usize, pointer: &Pointer) -> Option<Cow<'_, [u8]>> {
         let document = self.document().ok()?;
-        let ancestors = self.ancestors.get_or_init(|| document.ancestors(self.item_at));
+        let ancestors = self.ancestors.get_or_init(|| document.ancestors(self.item_at, &mut self.trail.borrow_mut()));
         let from = ancestors[ancestors.len().checked_sub(up)?];
-        let read = || document.value_at(from).find(pointer)?.text();
-        let Some(climbs) = &self.climbs else { return read() };
+        let find = || document.value_at(from).find(pointer);
+        let Some(climbs) = &self.climbs else { return find()?.text() };
         let mut climbs = climbs.borrow_mut();
         let is_same = |climb: &Climb| climb.up == up && climb.pointer == *pointer;
-        if let Some(climb) = climbs.iter().find(|climb| is_same(climb) && climb.from == from) {
-            return climb.text.clone().map(Cow::Owned);
+        if !climbs.iter().any(|climb| is_same(climb) && climb.from == from) {
+            let found = find();
+            let (found_at, text) = (found.map(Value::start), found.and_then(Value::text).map(abridged));
+            climbs.retain(|climb| !is_same(climb));
+            climbs.push(Climb { up, pointer: pointer.clone(), from, found_at, text: text.map(Cow::into_owned) });
         }
-        let text = read().map(abridged);
-        climbs.retain(|climb| !is_same(climb));
-        climbs.push(Climb { up, pointer: pointer.clone(), from, text: text.as_deref().map(Vec::from) });
-        text
+        let climb = climbs.iter().find(|climb| is_same(climb))?;
+        let Some(place) = &self.narrowed_to else { return climb.text.clone().map(Cow::Owned) };
+        // Narrowing renumbers the elements of a list, and shortens whatever holds one.
+        let found = climb.found_at.map(|at| document.value_at(at));
+        let is_numbered = pointer.segments().iter().any(|segment| segment.parse::<usize>().is_ok());
+        if !place.is_whole() && (is_numbered || found.is_some_and(|it| it.is_array() || it.is_object())) {
+            self.needs_envelope.set(true);
+            return None;
+        }
+        found.filter(|value| place.keeps(value.start()))?.text()
     }
 }
 

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::list::PAGE;
 use crate::activity::{Note, Refusal};
@@ -88,10 +87,9 @@ impl Tail {
                     states::get(db, id)?.map(|record| admin.state(db, record, &mut Default::default())).transpose()
                 };
                 let state = admin.inbox.store.read(read)?;
-                let takes_type = |kind: &str| {
-                    filter.types.is_empty() || filter.types.iter().any(|glob| WildMatch::new(glob).matches(kind))
-                };
-                state.filter(|state| filter.takes_source(&state.source) && takes_type(&state.kind)).map(Line::State)
+                state
+                    .filter(|state| filter.takes_source(&state.source) && filter.takes_type(&state.kind))
+                    .map(Line::State)
             }
             _ => None,
         })

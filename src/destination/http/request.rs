@@ -40,7 +40,7 @@ pub fn build(outgoing: &Outgoing, target: &Target) -> Result<Request, Outcome> {
             None => format!("{scheme}://{}{}", request.header("host").unwrap_or_default(), request.path),
         };
         let signing = Signing { url: &url, now, narrowed: !outgoing.event.place.is_whole(), id: &id };
-        sender.provider.sign(credentials, &mut request, &signing);
+        sender.provider.sign(credentials, &mut request, &signing).map_err(Outcome::Rejected)?;
         // Signing may have put one of them back.
         request.remove_headers(|name| target.remove_headers.contains(name) && !target.sets(name));
     }

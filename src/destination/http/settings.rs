@@ -101,7 +101,8 @@ fn header_name(text: &str) -> Result<HeaderName, String> {
 
 impl Kind for Settings {
     fn traits(&self) -> Traits {
-        Traits { takes_states: true, method: self.method.clone(), ..Traits::default() }
+        let (method, signs_itself) = (self.method.clone(), !self.secret.0.is_empty());
+        Traits { takes_states: true, reads_items: false, signs_itself, method, ..Traits::default() }
     }
 
     fn secrets(&self) -> Vec<&Secret> {

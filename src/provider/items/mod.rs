@@ -8,15 +8,15 @@ mod split;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
 use super::preset::{Companions, Rule, SuccessReply};
 use super::{Invalid, Overrides, Preset};
-use crate::model::{Item, Place};
+use crate::model::{Item, Place, Request};
 use crate::template::json::{self, Pointer};
 use crate::template::{Scope, Template, bounded};
 use describe::Found;
-use split::{Branch, Paths};
+use split::{Branch, MAX_ITEMS, Paths};
 
 /// A preset's rules for splitting and keying.
 #[derive(Debug)]
@@ -74,6 +74,16 @@ impl Reader {
     /// Whether an item can reach the application without the rest of its batch.
     pub fn splits(&self) -> bool {
         !self.paths.is_empty() && !self.whole_batches
+    }
+
+    pub fn most_items(&self, request: &Request) -> usize {
+        if self.paths.is_empty() {
+            return 1;
+        }
+        if request.headers.contains_key(CONTENT_ENCODING) {
+            return MAX_ITEMS;
+        }
+        memchr::memchr_iter(b',', &request.body).take(MAX_ITEMS - 1).count() + 1
     }
 
     /// `query` gives the request's query without its credentials.

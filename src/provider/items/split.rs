@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::template::json::Value;
 
-const MAX_ITEMS: usize = 10_000;
+pub(super) const MAX_ITEMS: usize = 10_000;
 /// Narrowing an item costs one cut for each list beside its own.
 const MAX_LISTS: usize = 64;
 

@@ -8,6 +8,7 @@ mod scan;
 mod value;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 pub use pointer::Pointer;
 pub use scan::{Unreadable, string_end};
@@ -22,6 +23,10 @@ pub struct Document<'a> {
     /// Where the root's first few children end, so that a look-up need not cross them again.
     ends: Vec<usize>,
 }
+
+/// The values that lead from the root to the last one that was looked for.
+#[derive(Default)]
+pub struct Trail(Vec<Range<usize>>);
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: Cow<'a, [u8]>) -> Result<Self, Unreadable> {
@@ -49,14 +54,24 @@ impl<'a> Document<'a> {
     }
 
     /// Where each value that encloses the one at `start` begins, outermost first.
-    pub fn ancestors(&self, start: usize) -> Vec<usize> {
-        let mut ancestors = Vec::new();
-        let mut next = Some(self.root());
-        while let Some(value) = next.filter(|value| value.start() < start) {
-            ancestors.push(value.start());
-            next = value.children().map(|child| child.value).take_while(|child| child.start() <= start).last();
+    ///
+    /// It goes on from where `trail` was left, so that a batch's items in order cost one pass in all.
+    pub fn ancestors(&self, start: usize, Trail(trail): &mut Trail) -> Vec<usize> {
+        let enclosing = trail.iter().take_while(|span| span.contains(&start)).count();
+        let mut passed = trail.get(enclosing).map(|span| span.end).filter(|end| *end <= start);
+        trail.truncate(enclosing);
+        if trail.is_empty() {
+            trail.push(self.root..self.bytes.len());
         }
-        ancestors
+        while let Some(outer) = trail.last().filter(|span| span.start < start) {
+            let mut children = self.value_at(outer.start).children();
+            if let Some(end) = passed.take() {
+                children.resume_at(end);
+            }
+            let Some(inner) = children.map(|child| child.value.span()).find(|span| span.end > start) else { break };
+            trail.push(inner);
+        }
+        trail.iter().map(|span| span.start).take_while(|outer| *outer < start).collect()
     }
 }
 
