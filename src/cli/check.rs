@@ -1,7 +1,9 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::Duration;
 
+use bytesize::ByteSize;
 use futures_util::future::join_all;
 use rustix::fs::{Access, access};
 use serde::Serialize;
@@ -13,8 +15,12 @@ use crate::admin::control::Client;
 use crate::admin::ops::Status;
 use crate::config::tls::{Tls, missing_issuer};
 use crate::config::{Config, Settings};
-use crate::model::counted;
+use crate::model::{counted, rough};
 use crate::setting::ConfigError;
+use crate::store::DataDir;
+use crate::store::upgrade::{self, Estimate};
+
+const LONG_UPGRADE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -133,20 +139,36 @@ fn storage(client: &Client) -> Vec<Finding> {
     let dir = &client.config.data_dir;
     let (database, name) = (dir.join("hookbox.db"), dir.display());
     let nearest = dir.ancestors().find(|folder| folder.exists()).unwrap_or(dir);
+    let upgrade = database.exists().then(|| upgrade::pending(&DataDir::new(dir).ok()?)).flatten();
     let fault = match access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
         Err(error) => Some(format!(
             "cannot write to {}: {error}; run this with sudo, or as the service's user",
             nearest.display()
         )),
         Ok(()) if !nearest.is_dir() => Some(format!("{} is not a folder; change data_dir", nearest.display())),
-        Ok(()) if database.exists() => client.call(Status).err().map(|error| error.to_string()),
+        // Opening a database of the earlier format would upgrade it.
+        Ok(()) if database.exists() && upgrade.is_none() => client.call(Status).err().map(|error| error.to_string()),
         Ok(()) => None,
     };
     let verdict = fault.map_or_else(
         || finding(Level::Ok, "data_dir", name.to_string()),
         |fault| finding(Level::Failed, "data_dir", fault),
     );
-    [Some(verdict), exposed(&database, 0o044, "go-rw")].into_iter().flatten().collect()
+    let upgrade = upgrade.map(|estimate| upgrade_cost(estimate, dir));
+    [Some(verdict), upgrade, exposed(&database, 0o044, "go-rw")].into_iter().flatten().collect()
+}
+
+fn upgrade_cost(Estimate { time, disk_bytes, free_bytes }: Estimate, dir: &Path) -> Finding {
+    let (needed, time_text) = (ByteSize(disk_bytes), rough(time.max(Duration::from_secs(1))));
+    let cost = format!("the next start upgrades the database, in up to {time_text} and with {needed} of disk space");
+    let (level, advice) = if disk_bytes > free_bytes {
+        (Level::Failed, format!("; free some space in {}", dir.display()))
+    } else if time > LONG_UPGRADE {
+        (Level::Warning, "; senders wait meanwhile, and GitHub gives up after 10s, so choose a quiet time".into())
+    } else {
+        (Level::Ok, String::new())
+    };
+    finding(level, "database", cost + &advice)
 }
 
 fn sources(settings: &Settings) -> impl Iterator<Item = Finding> {

@@ -28,9 +28,13 @@ pub struct Args {
 pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::Result<()> {
     let (client, out) = (context.client()?, &mut context.out);
     if body {
+        let body = BASE64_STANDARD.decode(client.call(Body { event })?)?;
+        if out.is_terminal {
+            return Ok(writeln!(out, "{}", printable_lines(&body))?);
+        }
         // Past the usual output, which would strip escape sequences.
         let mut raw = io::stdout();
-        raw.write_all(&BASE64_STANDARD.decode(client.call(Body { event })?)?)?;
+        raw.write_all(&body)?;
         return Ok(raw.flush()?);
     }
     if curl {
@@ -102,8 +106,9 @@ fn print_deliveries(out: &mut Output, detail: &Detail) -> io::Result<()> {
 pub fn attempt_row(out: &Output, attempt: &Attempt) -> String {
     let replay = if attempt.replay > 0 { format!("replay {}, ", attempt.replay) } else { String::new() };
     let (time, took) = (paint(FAINT, out.time(attempt.started_at)), rough(Duration::from_millis(attempt.duration_ms)));
+    let cut = if attempt.answer_is_cut { paint(FAINT, " … (cut)") } else { String::new() };
     let row = format!(
-        "  {time}\t{replay}attempt {}\t{took}\t{}  {}",
+        "  {time}\t{replay}attempt {}\t{took}\t{}  {}{cut}",
         attempt.number,
         attempt.summary(),
         printable(attempt.answer.trim())

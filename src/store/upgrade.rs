@@ -26,6 +26,7 @@ const SET_ASIDE: &str = "
 pub struct Estimate {
     pub time: Duration,
     pub disk_bytes: u64,
+    pub free_bytes: u64,
 }
 
 /// `None` unless `dir` holds a format 1 database. Changes nothing, and a database that cannot be read is left for
@@ -34,10 +35,10 @@ pub fn pending(dir: &DataDir) -> Option<Estimate> {
     let db = Connection::open_with_flags(dir.database(), OpenFlags::SQLITE_OPEN_READ_WRITE).ok()?;
     db.busy_timeout(open::BUSY_TIMEOUT).ok()?;
     open::leave_wal_alone(&db, true).ok()?;
-    (open::format(&db).ok()? == Some(1)).then(|| estimate(&db).ok())?
+    (open::format(&db).ok()? == Some(1)).then(|| estimate(&db, dir).ok())?
 }
 
-fn estimate(db: &Connection) -> Result<Estimate> {
+fn estimate(db: &Connection, dir: &DataDir) -> Result<Estimate> {
     let sql = "SELECT (SELECT ifnull(sum(count), 0) FROM totals), count(*), ifnull(sum(length(body)), 0) FROM states";
     let (deliveries, states, state_bytes): (u64, u64, u64) = db.query_row(sql, [], |row| row.try_into())?;
     let copied_bytes = deliveries * 120 + states * 600 + state_bytes;
@@ -45,12 +46,14 @@ fn estimate(db: &Connection) -> Result<Estimate> {
         time: Duration::from_micros(deliveries * 3 + states * 10),
         // What is copied is in the WAL and in the database at once.
         disk_bytes: 2 * copied_bytes + (1 << 20),
+        free_bytes: dir.free_bytes(),
     })
 }
 
 pub(super) fn run(db: &mut Connection, dir: &DataDir) -> anyhow::Result<()> {
     let explained = |error| anyhow!("cannot upgrade it, and it has not been changed: {}", open::explain(&error));
-    let (needed, free) = (ByteSize(estimate(db).map_err(explained)?.disk_bytes), ByteSize(dir.free_bytes()));
+    let Estimate { disk_bytes, free_bytes, .. } = estimate(db, dir).map_err(explained)?;
+    let (needed, free) = (ByteSize(disk_bytes), ByteSize(free_bytes));
     ensure!(
         needed <= free,
         "upgrading it needs {needed} of disk space, and {free} is free. It has not been changed: free some space"

@@ -159,9 +159,7 @@ fn a_database_that_is_replaced_gets_the_next_event() {
     hookbox.event("a");
     hookbox.settled();
     Connection::open(hookbox.path("new.db")).unwrap().execute_batch(SCHEMA).unwrap();
-    for sidecar in ["wallet.db-wal", "wallet.db-shm"] {
-        std::fs::remove_file(hookbox.path(sidecar)).unwrap();
-    }
+    eventually("hookbox has let go of it", || !hookbox.path("wallet.db-wal").exists());
     std::fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
     hookbox.event("b");
     hookbox.settled();

@@ -12,7 +12,7 @@ use crate::template::Part;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What a configuration or a sender may write in a URL, and many servers refuse unless it is escaped.
-const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 
 /// The error says why this event cannot be sent there.
 pub fn build(outgoing: &Outgoing, target: &Target) -> Result<Request, Outcome> {
