@@ -5,6 +5,7 @@ use std::io::Write as _;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::write::GzEncoder;
 use memchr::memmem::FinderRev;
 use ring::hmac;
 use ring::signature::{Ed25519KeyPair, KeyPair};
@@ -61,16 +62,16 @@ pub struct Request {
 }
 
 impl Request {
-    fn post(&mut self, content_type: &str, headers: Arguments, body: &[&str]) {
+    fn post(&mut self, content_type: &str, headers: Arguments, body: &[impl AsRef<[u8]>]) {
         let Self { path, common_headers, bytes, .. } = self;
-        let length: usize = body.iter().map(|part| part.len()).sum();
+        let length: usize = body.iter().map(|part| part.as_ref().len()).sum();
         write!(
             bytes,
             "POST {path} HTTP/1.1\r\n{common_headers}Content-Type: {content_type}\r\n\
              Content-Length: {length}\r\n{headers}\r\n\r\n"
         )
         .expect("a Vec takes every write");
-        body.iter().for_each(|part| bytes.extend_from_slice(part.as_bytes()));
+        body.iter().for_each(|part| bytes.extend_from_slice(part.as_ref()));
     }
 
     fn add_event(&mut self) -> Id {
@@ -122,6 +123,43 @@ pub fn standard() -> Events {
     GitHub::STANDARD.events()
 }
 
+/// Each of `bodies` in turn, which are JSON objects, with an ID as its last member.
+pub fn in_turn(bodies: Vec<String>) -> Events {
+    let (key, mut sent) = (key(hmac::HMAC_SHA256), 0);
+    Box::new(move |request| {
+        let (id, object) = (request.add_event(), &bodies[sent % bodies.len()]);
+        let body = format!(r#"{},"id":"{id}"}}"#, &object[..object.len() - 1]);
+        let signature = hex::encode(hmac::sign(&key, body.as_bytes()));
+        let headers =
+            format_args!("X-GitHub-Event: push\r\nX-GitHub-Delivery: {id}\r\nX-Hub-Signature-256: sha256={signature}");
+        request.post(JSON, headers, &[&body]);
+        sent += 1;
+    })
+}
+
+/// For an open source: `{"note":"…","items":[…]}`, with a note of `padding` bytes.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub items: usize,
+    pub padding: usize,
+    pub is_gzipped: bool,
+}
+
+impl Batch {
+    pub fn events(self) -> Events {
+        Box::new(move |request| {
+            let items: Vec<_> = (0..self.items).map(|_| format!(r#"{{"id":"{}"}}"#, request.add_event())).collect();
+            let body = format!(r#"{{"note":"{}","items":[{}]}}"#, "x".repeat(self.padding), items.join(","));
+            if !self.is_gzipped {
+                return request.post(JSON, format_args!("Accept: */*"), &[&body]);
+            }
+            let mut zipped = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            zipped.write_all(body.as_bytes()).expect("a Vec takes every write");
+            request.post(JSON, format_args!("Content-Encoding: gzip"), &[zipped.finish().expect("so it does")]);
+        })
+    }
+}
+
 /// The first `size` bytes of a JSON object, with as much structure to parse as a real payload has.
 fn open_object(size: usize) -> String {
     let word = |length| std::iter::repeat_with(fastrand::alphanumeric).take(length).collect::<String>();
@@ -135,9 +173,8 @@ fn open_object(size: usize) -> String {
     text + r#"","#
 }
 
-/// Standard events, spread over the sources `bench0`, `bench1` and so on.
-pub fn across_sources(sources: usize) -> Events {
-    let mut events = standard();
+/// Spreads events over the sources `bench0`, `bench1` and so on.
+pub fn across_sources(sources: usize, mut events: Events) -> Events {
     Box::new(move |request| {
         request.path = format!("/hooks/bench{}", fastrand::usize(..sources));
         events(request);

@@ -1,5 +1,6 @@
 //! Configures, starts and commands the hookbox binary, as its operator would.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -41,6 +42,8 @@ pub fn app() -> String {
 pub struct Hookbox {
     pub server: Server,
     binary: PathBuf,
+    /// A command that ends by becoming the server, such as `prlimit`.
+    pub wrapper: &'static [&'static str],
 }
 
 impl Deref for Hookbox {
@@ -55,7 +58,7 @@ impl Hookbox {
     /// Writes the configuration, whose `tables` leave durability at its default, and starts nothing yet.
     pub async fn prepare(binary: &Path, tables: &str) -> Result<Self> {
         let binary = binary.canonicalize().with_context(|| format!("finding {}", binary.display()))?;
-        let hookbox = Self { server: Server::prepare("/hooks/bench").await?, binary };
+        let hookbox = Self { server: Server::prepare("/hooks/bench").await?, binary, wrapper: &[] };
         hookbox.configure(tables)?;
         Ok(hookbox)
     }
@@ -64,7 +67,8 @@ impl Hookbox {
     pub async fn start(&mut self) -> Result<Duration> {
         let started = Instant::now();
         let is_healthy = async || matches!(self.endpoint.get("/healthz", "").await, Ok((200, _)));
-        let process = Process::start(&mut self.command(&["serve"]), &self.file("serve.log"), is_healthy).await?;
+        let mut command = self.wrapped_command(self.wrapper, &["serve"]);
+        let process = Process::start(&mut command, &self.file("serve.log"), is_healthy).await?;
         self.server.process = Some(process);
         Ok(started.elapsed())
     }
@@ -112,6 +116,12 @@ impl Hookbox {
         line??.with_context(|| format!("hookbox {} printed nothing", arguments.join(" ")))
     }
 
+    /// Stops the server, which leaves everything in the one file.
+    pub fn size_when_stopped(&mut self) -> Result<f64> {
+        self.stop();
+        Ok(self.file("data/hookbox.db").metadata()?.len() as f64)
+    }
+
     pub async fn expect_stored(&self, expected: usize) -> Result<()> {
         let stored = self.run(&["list", "--json"]).await?.0.lines().count();
         ensure!(stored == expected, "{stored} events are stored, and {expected} should be");
@@ -125,8 +135,13 @@ impl Hookbox {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
-        command.args(arguments).env("HOOKBOX_CONFIG", self.file("hookbox.toml"));
+        self.wrapped_command(&[], arguments)
+    }
+
+    fn wrapped_command(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
+        let mut words = wrapper.iter().map(OsStr::new).chain([self.binary.as_os_str()]);
+        let mut command = Command::new(words.next().expect("the binary is one"));
+        command.args(words).args(arguments).env("HOOKBOX_CONFIG", self.file("hookbox.toml"));
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }

@@ -41,6 +41,9 @@ impl Connection {
                 break position + 4;
             }
         };
+        if self.message(body_start).header("expect").is_some() {
+            self.write(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
+        }
         let message = self.message(body_start);
         if let Some(length) = message.header("content-length").and_then(|text| text.parse::<usize>().ok()) {
             while self.buffer.len() < body_start + length {

@@ -23,7 +23,7 @@ the body's `id`. A missed target leaves the exit code at 0; an error, or a lost 
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --", after_help = EXAMPLES)]
 pub struct Options {
-    /// Scenarios, or the groups core, features, wide, large and all
+    /// Scenarios, or the groups core, features, wide, strain, large and all
     #[arg(default_value = "core")]
     pub names: Vec<String>,
     /// List the scenarios
@@ -38,6 +38,9 @@ pub struct Options {
     /// Deliveries held back for `waiting`
     #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = event_count)]
     pub waiting: usize,
+    /// For `payloads`: api.github.com/index.json of the npm package @octokit/webhooks-examples
+    #[arg(long, value_name = "FILE")]
+    pub payloads: Option<PathBuf>,
     /// The hookbox to measure
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_hookbox"), hide_default_value = true)]
     pub binary: PathBuf,

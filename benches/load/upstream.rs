@@ -31,6 +31,8 @@ pub struct Upstream {
 #[derive(Default)]
 struct Shared {
     delay: Cell<Duration>,
+    /// The whole answer, if it is not an empty 200.
+    page: RefCell<Option<Rc<[u8]>>>,
     arrivals: RefCell<Vec<Arrival>>,
 }
 
@@ -49,6 +51,14 @@ impl Upstream {
 
     pub fn answer_after(&self, delay: Duration) {
         self.shared.delay.set(delay);
+    }
+
+    /// Answers as a framework's default route does, with 2 KB of HTML.
+    pub fn answer_with_a_page(&self) {
+        let page = format!("<!doctype html><title>Thanks</title>{}", "<p>We have your webhook.</p>\n".repeat(70));
+        let answer =
+            format!("HTTP/1.1 200 OK\r\ncontent-type: text/html\r\ncontent-length: {}\r\n\r\n{page}", page.len());
+        self.shared.page.replace(Some(answer.as_bytes().into()));
     }
 
     /// Waits for `expected` deliveries and then for silence, and hands over all that came since the last call.
@@ -91,6 +101,7 @@ async fn serve(stream: TcpStream, shared: Rc<Shared>) -> io::Result<()> {
             sleep(shared.delay.get()).await;
         }
         shared.arrivals.borrow_mut().push((id, Instant::now()));
-        connection.write(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
+        let page = shared.page.borrow().clone();
+        connection.write(page.as_deref().unwrap_or(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")).await?;
     }
 }

@@ -43,8 +43,15 @@ impl Dialer {
         match timeout(limit, self.open()).await {
             Ok(Ok(stream)) => Ok(stream),
             Ok(Err(error)) => Err(format!("cannot connect to {}: {error}", place())),
-            Err(_) => Err(format!("cannot connect to {}: timed out", place())),
+            Err(_) => Err(format!("cannot connect to {}: timed out{}", place(), self.forget_addresses())),
         }
+    }
+
+    /// After a timeout, since the name may have moved. Returns which they were, as the end of a sentence.
+    fn forget_addresses(&self) -> String {
+        let known = self.addresses.try_lock().ok().and_then(|mut known| known.take());
+        let ips: Vec<_> = known.iter().flat_map(|(addresses, _)| addresses).map(|it| it.ip().to_string()).collect();
+        if ips.iter().all(|ip| ip == self.site.host()) { String::new() } else { format!(" at {}", ips.join(", ")) }
     }
 
     async fn open(&self) -> io::Result<Box<dyn Stream>> {
@@ -56,7 +63,7 @@ impl Dialer {
     }
 
     async fn open_tcp(&self) -> io::Result<TcpStream> {
-        let result = race(self.resolve().await?).await;
+        let result = race(self.site.host(), self.resolve().await?).await;
         let mut known = self.addresses.lock().await;
         match (&result, known.as_mut()) {
             (Ok((_, winner)), Some((addresses, _))) => addresses.sort_by_key(|address| address != winner),
@@ -92,8 +99,8 @@ async fn look_up(host: String, port: u16) -> io::Result<Vec<SocketAddr>> {
     addresses.await.map_err(io::Error::other)?
 }
 
-/// The first of `addresses` to take a connection. If there are several, the error names each.
-async fn race(addresses: Vec<SocketAddr>) -> io::Result<(TcpStream, SocketAddr)> {
+/// The first of `addresses` to take a connection. The error names each, unless that is `host` itself.
+async fn race(host: &str, addresses: Vec<SocketAddr>) -> io::Result<(TcpStream, SocketAddr)> {
     let (mut untried, mut trying, mut failures) = (addresses.iter(), FuturesUnordered::new(), Vec::new());
     loop {
         trying.extend(untried.next().map(|&address| async move { (address, connect(address).await) }));
@@ -103,7 +110,7 @@ async fn race(addresses: Vec<SocketAddr>) -> io::Result<(TcpStream, SocketAddr)>
         };
         match finished {
             Some((address, Ok(stream))) => return Ok((stream, address)),
-            Some((_, Err(error))) if addresses.len() == 1 => return Err(error),
+            Some((address, Err(error))) if address.ip().to_string() == host => return Err(error),
             Some((address, Err(error))) => failures.push(format!("{}: {error}", address.ip())),
             None => return Err(io::Error::other(failures.join("; "))),
         }

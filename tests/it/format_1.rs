@@ -1,62 +1,11 @@
-//! A format 1 database with one of everything, and what hookbox 0.1.0 said of it. To make the two files again:
+//! Makes the format 1 fixture:
 //!
 //! `HOOKBOX_UNDER_TEST=path/to/hookbox-0.1.0 cargo test --test it make_the_fixture -- --ignored`
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
+use crate::support::format_1::{config, contents, database, prepare};
 use crate::support::*;
-
-pub const WALLET_SCHEMA: &str = "CREATE TABLE notes (note TEXT)";
-
-pub fn database() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/fixtures/format-1.db")
-}
-
-/// What [`contents`] gave when the database was saved.
-pub fn expected() -> Value {
-    serde_json::from_slice(&fs::read(database().with_extension("json")).unwrap()).unwrap()
-}
-
-/// Every event as `show` gives it, with a digest of its bytes; and the states.
-pub fn contents(hookbox: &Hookbox) -> Value {
-    let events = column(&hookbox.list(""), "seq").into_iter().map(|seq| {
-        let mut event = hookbox.show(&seq);
-        event["body"] = sign::sha256_hex(text(&event["body"])).into();
-        event["bytes"] = sign::sha256_hex(hookbox.ok(&format!("show {seq} --body")).bytes).into();
-        event
-    });
-    json!({ "events": Vec::from_iter(events), "states": hookbox.ok("state --json").json() })
-}
-
-/// A hookbox with the fixture's configuration, and no database.
-pub fn prepare(app: &App) -> Hookbox {
-    let hookbox = Hookbox::new(&config(app, true));
-    hookbox.write("note.sql", "INSERT INTO notes VALUES (:key); SELECT :key AS noted;");
-    rusqlite::Connection::open(hookbox.path("wallet.db")).unwrap().execute_batch(WALLET_SCHEMA).unwrap();
-    hookbox
-}
-
-fn config(app: &App, has_till: bool) -> String {
-    let to = |name: &str, source, settings: &str| destination(name, source, &app.url(&format!("/{name}")), settings);
-    let till = if has_till { "till" } else { "shop" };
-    let parts = [
-        "retention = 'forever'\ndedupe_window = 'forever'\n".to_owned() + &admin(),
-        SHOP.to_owned() + &source("whatsapp") + &source("waha"),
-        if has_till { SHOP.replace("shop", "till") } else { String::new() },
-        format!("[sources.partners]\nprovider = 'token'\ntoken_sha256 = {{ acme = '{}' }}\n", sign::sha256_hex("acme")),
-        to("app", "shop", "types = ['now.*']"),
-        to("slow", "shop", "types = ['slow.*']\nordered = true\nretry = { first = '1h' }"),
-        to("paused", "shop", "types = ['paused.*']"),
-        to("chat", "whatsapp", ""),
-        to("presence", "waha", ""),
-        to("accounts", till, "types = ['till.*']"),
-        to("receipts", "noted", ""),
-        "[destinations.wallet]\nsources = ['partners']\nsqlite = 'wallet.db'\nscript = 'note.sql'\nemit = 'noted'"
-            .into(),
-    ];
-    parts.concat()
-}
 
 fn post(hookbox: &Hookbox, key: &str, kind: &str) {
     hookbox.post(json!({ "id": key, "type": kind, "entity": "customer-1" }));

@@ -74,3 +74,49 @@ fn commands_reach_a_server_whose_data_is_too_deep_for_a_socket_address() {
     let hookbox = Hookbox::start(&format!("data_dir = '{}'\n{SHOP}", "deep/".repeat(30)));
     assert_eq!(hookbox.ok("status --json").object()["running"], true);
 }
+
+#[test]
+fn nothing_is_marked_while_it_waits_for_memory() {
+    let app = App::scripted([Answer::Status(200), Answer::Status(200), Answer::Status(200), Answer::Hang]);
+    app.keep_no_record();
+    let mut hookbox = Hookbox::start(&shop_to(&app, "concurrency = 80\ntimeout = '20s'"));
+    hookbox.ok("pause app");
+    let event = |key: u32| gzip(json!({ "id": key, "filler": "x".repeat(2_000_000) }).to_string());
+    hookbox.accept_all((0..80).map(|key| Request::post("/hooks/shop", event(key)).with("Content-Encoding", "gzip")));
+    hookbox.ok("resume app");
+    eventually("three are delivered", || hookbox.list("--status delivered").len() == 3);
+    hookbox.kill();
+    hookbox.serve();
+    // Four at most were on their way by then, and so only those can be in doubt.
+    assert!(hookbox.list("--reason unknown").len() <= 4);
+}
+
+#[test]
+fn a_stop_waits_for_the_deadline_that_an_attempt_began_with() {
+    let app = App::scripted([Answer::Hang]);
+    let mut hookbox = Hookbox::start(&shop_to(&app, "timeout = '25s'"));
+    hookbox.event("slow");
+    app.wait_for(1);
+    hookbox.reload(&shop_to(&app, "timeout = '100ms'"));
+    eventually("it has reloaded", || hookbox.log().contains("reloaded"));
+    hookbox.server().signal(libc::SIGTERM);
+    throughout(7_000, "the server waits", || hookbox.server().is_running());
+    app.release();
+    hookbox.wait_for_exit().exits(0);
+    assert_eq!(fate(&hookbox.show("slow")), "delivered after 1");
+}
+
+#[test]
+fn pause_returns_once_nothing_is_in_flight() {
+    let app = App::scripted([Answer::Hang]);
+    let hookbox = Hookbox::start(&shop_to(&app, ""));
+    hookbox.event("slow");
+    app.wait_for(1);
+    hookbox.ok("pause app --no-wait");
+    assert_eq!(hookbox.status()["destinations"][0]["in_flight"], 1);
+    let mut pause = hookbox.spawn("pause app");
+    throughout(300, "pause waits", || pause.is_running());
+    app.release();
+    pause.finish().exits(0);
+    assert_eq!(fate(&hookbox.show("slow")), "delivered after 1");
+}

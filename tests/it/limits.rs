@@ -105,3 +105,88 @@ fn running_out_of_descriptors_is_survived() {
     assert_eq!(fate(&hookbox.settled()[0]), "delivered after 1");
     assert!(hookbox.log().lines().count() < 50, "the failed accepts flooded the log");
 }
+
+/// Starts the server with a limit on its private memory, past which an allocation fails.
+fn serve_within(hookbox: &mut Hookbox, mib: u64) {
+    let limit = move || Ok(setrlimit(Resource::Data, Rlimit { current: Some(mib << 20), maximum: Some(mib << 20) })?);
+    // SAFETY: between fork and exec the closure makes one system call and allocates nothing.
+    hookbox.serve_with(|command| _ = unsafe { command.pre_exec(limit) });
+}
+
+fn batch(name: &str, items: usize, padding: usize) -> String {
+    let items = Vec::from_iter((0..items).map(|item| format!(r#"{{"id":"{name}-{item}"}}"#)));
+    format!(r#"{{"note":"{}","items":[{}]}}"#, "x".repeat(padding), items.join(","))
+}
+
+/// Counts the requests that hold exactly their own item, and refuses any other.
+fn checking_app(padding: impl Fn(&str) -> usize + Send + Sync + 'static) -> App {
+    let app = App::answering(move |got| {
+        let expected = format!(r#"{{"note":"{}","items":[{{"id":"{}"}}]}}"#, "x".repeat(padding(got.key())), got.key());
+        Answer::Status(if got.body == expected.as_bytes() { 200 } else { 422 })
+    });
+    app.keep_no_record();
+    app
+}
+
+fn batches_to(app: &App, settings: &str) -> String {
+    format!("{SHOP}split = '/items/*'\n{}", destination("app", "shop", &app.url("/"), settings))
+}
+
+#[test]
+fn gzipped_batches_go_out_whole_when_memory_is_short() {
+    let app = checking_app(|_| 28_000_000);
+    let mut hookbox = Hookbox::new(&batches_to(&app, ""));
+    serve_within(&mut hookbox, 160);
+    hookbox.ok("pause app");
+    for name in 0..8 {
+        let body = gzip(batch(&name.to_string(), 2, 28_000_000));
+        hookbox.accept(&Request::post("/hooks/shop", body).with("Content-Encoding", "gzip"));
+    }
+    hookbox.ok("resume app");
+    assert_eq!(column(&hookbox.settled(), "status"), ["delivered"; 16]);
+}
+
+#[test]
+fn any_mix_of_the_largest_inputs_fits_256_mib() {
+    let padding =
+        |key: &str| if key.starts_with("huge") { 30_000_000 } else { usize::from(key.starts_with("big")) << 20 };
+    let app = checking_app(padding);
+    let mut hookbox = Hookbox::new(
+        &(batches_to(&app, "concurrency = 32\ntypes = ['']") + &SHOP.replace("shop", "wide") + "split = '/*'"),
+    );
+    serve_within(&mut hookbox, 256);
+    let request = move |name: String, items| Request::post("/hooks/shop", batch(&name, items, padding(&name)));
+    let zipped = |request: Request| Request { body: gzip(&request.body), ..request }.with("Content-Encoding", "gzip");
+    let wide = Request::post("/hooks/wide", format!("[{}0]", "0,".repeat(9_999)));
+    let requests = (0..3).flat_map(|n| [request(format!("huge{n}"), 2), zipped(request(format!("huge-zipped{n}"), 2))]);
+    let requests = requests.chain((0..60).map(|n| request(format!("big{n}"), 1))).chain(vec![wide; 30]);
+    let addr = hookbox.addr();
+    thread::scope(|scope| {
+        for request in Vec::from_iter(requests) {
+            // A sender that is told to come back does.
+            scope.spawn(move || eventually("it is stored", || request.send_to(addr).unwrap().status == 200));
+        }
+    });
+    eventually("all are delivered", || hookbox.list("--status delivered").len() == 72);
+    assert!(hookbox.peak_memory_mib() < 256);
+}
+
+#[test]
+fn deliveries_leave_descriptors_for_webhooks() {
+    // Each success lets one more start, so these open the window wide before the rest hang.
+    let app = App::answering(|got| if got.key().starts_with("quick") { Answer::Status(200) } else { Answer::Hang });
+    let mut hookbox = Hookbox::new(&shop_to(&app, "concurrency = 1024"));
+    let limit = || Ok(setrlimit(Resource::Nofile, Rlimit { current: Some(200), maximum: Some(200) })?);
+    // SAFETY: between fork and exec the closure makes one system call and allocates nothing.
+    hookbox.serve_with(|command| _ = unsafe { command.pre_exec(limit) });
+    hookbox.events((0..250).map(|number| format!("quick-{number}")));
+    hookbox.settled();
+    backlog(&hookbox, 0..250);
+    app.wait_for(250 + 10);
+    let mut senders = Vec::from_iter((0..20).map(|_| Connection::open(hookbox.addr()).unwrap()));
+    for (number, sender) in senders.iter_mut().enumerate() {
+        assert_eq!(sender.send(&shop_event(format!("quick-later-{number}"))).unwrap().status, 200);
+    }
+    app.release();
+    assert!(hookbox.settled().iter().all(|event| fate(event) == "delivered after 1"));
+}

@@ -75,3 +75,42 @@ fn prune_returns_the_space_with_the_server_running_or_stopped() {
         assert!(hookbox.database().metadata().unwrap().len().max(database_bytes(&hookbox)) < ROUND_BYTES / 4);
     }
 }
+
+#[test]
+fn a_source_that_is_renamed_keeps_the_retention_that_it_had() {
+    let config =
+        |name: &str| format!("retention = '200ms'\n{}retention = 'forever'\n{SHOP}", SHOP.replace("shop", name));
+    let mut hookbox = Hookbox::start(&config("archive"));
+    hookbox.accept(&Request::post("/hooks/archive", r#"{"id":"archived"}"#));
+    hookbox.reload(&config("vault"));
+    eventually("it has reloaded", || hookbox.log().contains("reloaded"));
+    for round in ["reloaded", "restarted"] {
+        hookbox.event(round);
+        eventually("the others are pruned", || !hookbox.keys("").contains(&round.into()));
+        hookbox.ok("prune");
+        assert_eq!(hookbox.keys(""), ["archived"]);
+        hookbox.restart();
+    }
+}
+
+#[test]
+fn a_start_with_the_clock_a_year_ahead_prunes_nothing() {
+    let mut hookbox = Hookbox::start(&format!("{}retention = '200ms'\n{SHOP}", SHOP.replace("shop", "brief")));
+    hookbox.event("kept");
+    hookbox.stop();
+    // Every time that the database knows moves back a year, which is all that a clock ahead looks like.
+    let db = rusqlite::Connection::open(hookbox.database()).unwrap();
+    let times = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                 WHERE t.type = 'table' AND (c.name GLOB '*_at' AND c.name <> 'item_at'
+                                             OR c.name IN ('earliest', 'latest', 'trusted_time'))";
+    let times: Vec<(String, String)> =
+        db.prepare(times).unwrap().query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
+    for (table, column) in times {
+        db.execute(&format!("UPDATE {table} SET {column} = {column} - 365 * 86400000 WHERE {column} > 0"), []).unwrap();
+    }
+    drop(db);
+    hookbox.serve();
+    hookbox.ok("prune");
+    throughout(1_000, "the event is there", || hookbox.keys("") == ["kept"]);
+    assert_eq!(hookbox.event("kept")["status"], "duplicate");
+}

@@ -88,3 +88,57 @@ fn a_senders_dots_cannot_climb_out_of_a_path() {
         assert!(!got.target.to_lowercase().replace("%2e", ".").contains("/../"), "{}", got.target);
     }
 }
+
+#[test]
+fn a_match_reads_each_item_in_its_own_envelope_on_arrival_and_on_replay() {
+    let app = App::start();
+    let rules = [
+        ("account", "'{../../metadata/phone_number_id}' = 'second'"),
+        ("contact", "'{../../contacts/0/wa_id}' = '2'"),
+        ("text", "'{/text/body}' = 'hello'"),
+        ("neighbour", "'{../../statuses}' = '*'"),
+    ];
+    let to =
+        |(name, rule)| destination(name, "whatsapp", &app.url(&format!("/{name}")), &format!("match = {{ {rule} }}"));
+    let hookbox = Hookbox::start(&(source("whatsapp") + &rules.map(to).concat()));
+    let change = |account: &str| {
+        let message = |from: &str, text: &str| json!({ "id": format!("{account}{from}"), "from": from, "text": { "body": text } });
+        json!({ "field": "messages", "value": {
+            "metadata": { "phone_number_id": account },
+            "contacts": [{ "wa_id": "1" }, { "wa_id": "2" }],
+            "messages": [message("1", "hello"), message("2", "bye")],
+            "statuses": [{ "id": account, "status": "read" }],
+        } })
+    };
+    hookbox
+        .accept(&sign::whatsapp(json!({ "entry": [{ "changes": [change("first"), change("second")] }] }).to_string()));
+    let expected = [
+        "/account message:second1",
+        "/account message:second2",
+        "/account status:second:read",
+        "/contact message:first2",
+        "/contact message:second2",
+        "/neighbour status:first:read",
+        "/neighbour status:second:read",
+        "/text message:first1",
+        "/text message:second1",
+    ];
+    let sent_after = |count: usize| {
+        hookbox.settled();
+        sorted(app.received()[count..].iter().map(|got| format!("{} {}", got.target, got.key())).collect())
+    };
+    assert_eq!(sent_after(0), expected);
+    hookbox.ok("replay --since 1h");
+    assert_eq!(sent_after(expected.len()), expected);
+}
+
+#[test]
+fn each_name_in_a_listed_type_can_be_routed_and_searched_for() {
+    let app = App::start();
+    let hookbox = Hookbox::start(&shop_to(&app, "types = ['open']"));
+    for (key, kind) in [("both", "bounce,open"), ("other", "bounce,opened")] {
+        hookbox.post(json!({ "id": key, "type": kind }));
+    }
+    hookbox.settled();
+    assert_eq!([app.keys(), hookbox.keys("--type open")], [["both"], ["both"]]);
+}

@@ -116,7 +116,7 @@ impl Response {
         parse_json(&self.body)
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         write_message(&format!("HTTP/1.1 {} Scripted", self.status), &self.headers, &self.body)
     }
 }

@@ -5,6 +5,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod app;
+pub mod format_1;
 mod hookbox;
 mod http;
 mod panel;
@@ -138,6 +139,16 @@ pub fn destination(name: &str, source: &str, url: &str, settings: &str) -> Strin
 pub fn shop_to(app: &App, settings: &str) -> String {
     SHOP.to_owned() + &destination("app", "shop", &app.url("/in"), settings)
 }
+
+/// Stores events with these keys while the destination `app` is paused, so that they are all due at once.
+pub fn backlog(hookbox: &Hookbox, keys: impl IntoIterator<Item = impl ToString>) {
+    hookbox.ok("pause app");
+    hookbox.events(keys);
+    hookbox.ok("resume app");
+}
+
+/// For [`destination`]: the retries that a user gets.
+pub const DEFAULT_RETRY: &str = "retry = {}\n";
 
 /// [`source`], delivered to `app` by a destination called `app`.
 pub fn provider_to(provider: &str, app: &App, settings: &str) -> String {

@@ -7,6 +7,7 @@ mod support;
 mod rig;
 
 mod acme;
+mod app_servers;
 mod browser;
 mod browser_driver;
 mod faults;
@@ -19,6 +20,7 @@ mod nats;
 mod nats_access;
 #[cfg(feature = "nats")]
 mod nats_server;
+mod network;
 mod package;
 mod prometheus;
 mod proxies;
@@ -30,5 +32,6 @@ mod static_binary;
 mod systemd;
 #[cfg(feature = "nats")]
 mod two_edges;
+mod upgrade;
 mod walkthroughs;
 mod watchdog;

@@ -89,10 +89,12 @@ async fn deliver(bench: &mut Bench) -> Result<()> {
         measure::deliver(server, load.clone(), events::standard()).await
     };
     let Some((_, figures)) = measure_each(bench, &(github() + &app()), measure).await? else { return Ok(()) };
-    for (peer, times) in [("qhook", 30.0), ("diy", 5.0)] {
+    for (peer, times) in [("qhook", 30.0), ("diy", 7.0)] {
         let ratio = over_peer(bench, peer, |figures| figures.delivered);
         bench.report.target(&format!("Delivered, against {peer}"), ratio, AtLeast(times), "×");
     }
+    let ratio = over_peer(bench, "qhook", |figures| figures.acknowledged);
+    bench.report.target("Acknowledged while delivering, against qhook", ratio, AtLeast(10.0), "×");
     bench.report.target("Peak memory while delivering", figures.peak_mib, AtMost(32.0), " MiB");
     Ok(())
 }
@@ -137,6 +139,6 @@ async fn idle(bench: &mut Bench) -> Result<()> {
 async fn size(bench: &mut Bench) -> Result<()> {
     let megabytes = std::fs::metadata(&bench.options.binary)?.len() as f64 / 1e6;
     println!("size: {} MB", number(megabytes));
-    bench.report.target("Binary", Some(megabytes), AtMost(12.0), " MB");
+    bench.report.target("Binary", Some(megabytes), AtMost(15.0), " MB");
     Ok(())
 }

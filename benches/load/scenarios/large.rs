@@ -83,16 +83,12 @@ async fn stored(bench: &mut Bench) -> Result<()> {
 async fn fill(bench: &mut Bench, hookbox: &mut Hookbox) -> Result<(Id, String)> {
     let delivered = bench.options.stored / 50;
     let batches = (bench.options.stored - delivered - DEAD).div_ceil(BATCH);
-    let size_when_stopped = |hookbox: &mut Hookbox| {
-        hookbox.stop();
-        hookbox.file("data/hookbox.db").metadata().map(|metadata| metadata.len() as f64)
-    };
 
     hookbox.aim_at("routed");
     send(&hookbox.endpoint, Load::of(DEAD), GitHub { id: Id::poison, ..GitHub::STANDARD }.events()).await?;
     let routed = send(&hookbox.endpoint, Load::of(delivered), standard()).await?;
     ensure!(hookbox.upstream.collect(delivered).await.len() == delivered, "the first events were not all delivered");
-    let routed_bytes = size_when_stopped(hookbox)?;
+    let routed_bytes = hookbox.size_when_stopped()?;
 
     hookbox.start().await?;
     hookbox.aim_at("history");
@@ -100,7 +96,7 @@ async fn fill(bench: &mut Bench, hookbox: &mut Hookbox) -> Result<(Id, String)> 
     let rest = measure::acknowledge(hookbox, Load::of(batches - 1).connections(8), events::whatsapp(BATCH)).await?;
     bench.report.row("stored, filling", &rest);
     ensure!(rest.others.is_empty(), "some batches were refused");
-    let all_bytes = size_when_stopped(hookbox)?;
+    let all_bytes = hookbox.size_when_stopped()?;
 
     bench.report.note(format_args!(
         "{} events in {} MiB: {} bytes for a delivered event of 1 KiB, {} for an item of a batch",

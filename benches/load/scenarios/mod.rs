@@ -6,6 +6,7 @@ mod large;
 mod ledger;
 #[cfg(feature = "nats")]
 mod nats;
+mod strain;
 mod wide;
 
 use std::time::Duration;
@@ -53,10 +54,11 @@ pub struct Group {
     scenarios: &'static [Scenario],
 }
 
-const GROUPS: [Group; 4] = [
+const GROUPS: [Group; 5] = [
     Group { name: "core", seconds: 5, scenarios: core::SCENARIOS },
     Group { name: "features", seconds: 5, scenarios: features::SCENARIOS },
     Group { name: "wide", seconds: 2, scenarios: wide::SCENARIOS },
+    Group { name: "strain", seconds: 2, scenarios: strain::SCENARIOS },
     Group { name: "large", seconds: 5, scenarios: large::SCENARIOS },
 ];
 

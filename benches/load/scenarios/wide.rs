@@ -119,7 +119,7 @@ async fn volatile(bench: &mut Bench) -> Result<()> {
 async fn sources(bench: &mut Bench) -> Result<()> {
     const SOURCES: usize = 200;
     let tables: String = (0..SOURCES).map(|index| source(&format!("bench{index}"), "github")).collect();
-    bench.acknowledge(&tables, bench.load(), events::across_sources(SOURCES)).await
+    bench.acknowledge(&tables, bench.load(), events::across_sources(SOURCES, standard())).await
 }
 
 async fn fan_out(bench: &mut Bench) -> Result<()> {

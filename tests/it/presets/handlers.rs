@@ -172,3 +172,18 @@ fn the_only_copy_of_a_slack_event_is_not_marked_as_a_retry() {
         assert_eq!(["X-Slack-Retry-Num", "X-Slack-Retry-Reason"].map(|name| got.headers.get(name)), [None; 2]);
     }
 }
+
+#[test]
+fn a_mailgun_token_is_good_for_one_content() {
+    let (time, mut hookbox) = (sign::now(), Hookbox::start(&source("mailgun")));
+    let block = json!({ "timestamp": time.to_string(), "token": "t1", "signature": sign::body_hex(format!("{time}t1").as_bytes()) });
+    let event = |id: &str| {
+        let body = json!({ "signature": block, "event-data": { "event": "delivered", "id": id } });
+        Request::post("/hooks/mailgun", body.to_string())
+    };
+    hookbox.accept(&event("real"));
+    hookbox.restart();
+    assert_eq!(hookbox.send(&event("forged")).status, 401);
+    assert_eq!(hookbox.accept(&event("real")).json()["status"], "duplicate");
+    assert_eq!(hookbox.list("").len(), 1);
+}
