@@ -1,6 +1,6 @@
 -- hookbox's database, compiled into the binary. Times are Unix milliseconds.
 --
--- Every index on random values costs about one page write an event, so an arrival touches one: keys.id.
+-- Every index on random values costs about one page write an event, so there is one, key_index, filled in bulk.
 -- The others grow at their end. Bodies sit apart from the rows that change, and the queue apart from the history.
 
 -- One row of facts about the whole database.
@@ -8,7 +8,8 @@ CREATE TABLE inbox (
     revision      INTEGER NOT NULL, -- rises with each commit that adds an event or changes a delivery's status
     recount_below INTEGER NOT NULL, -- the revision of the last restore or new configuration, which outdates a count
     config_digest BLOB,             -- of the configuration that a server last ran on
-    trusted_time  INTEGER           -- the latest time that a running server has vouched for; retention goes by it
+    trusted_time  INTEGER,          -- the latest time that a running server has vouched for; retention goes by it
+    keys_indexed_through INTEGER NOT NULL -- the seq up to which every key is in key_index
 ) STRICT;
 
 -- Every source that a server has run with, so that one which has left the configuration keeps its retention.
@@ -41,10 +42,16 @@ CREATE TABLE compressed_requests (
 -- Every item seen within dedupe_window. A row outlives its event.
 CREATE TABLE keys (
     seq         INTEGER PRIMARY KEY,
-    id          BLOB NOT NULL UNIQUE, -- digest of source, caller and key: this constraint decides what is new
-    fingerprint INTEGER NOT NULL,     -- of the item's bytes, to tell a repeat from a key used twice
+    id          BLOB NOT NULL,    -- digest of source, caller and key; no two rows have the same
+    fingerprint INTEGER NOT NULL, -- of the item's bytes, to tell a repeat from a key used twice
     received_at INTEGER NOT NULL
 ) STRICT;
+
+-- Finds a key by its id. The latest keys are not in it yet: see store::keys.
+CREATE TABLE key_index (
+    id  BLOB PRIMARY KEY,
+    seq INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
 
 -- One-time tokens that a provider signs in place of the body. Each is good for the body that it first came with.
 CREATE TABLE nonces (

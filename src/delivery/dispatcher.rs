@@ -78,8 +78,8 @@ impl Participant for Dispatcher {
         if self.awaited == 0 {
             return usual;
         }
-        let shortest = if self.shared.mailbox.ended() < self.awaited { commit_time / 4 } else { Duration::ZERO };
-        BatchLimits { shortest, longest: (commit_time * 2).min(usual.longest).max(shortest) }
+        let shortest = if self.shared.mailbox.is_awaiting() { commit_time * KNOB.0 / 8 } else { Duration::ZERO };
+        BatchLimits { shortest, longest: (commit_time * KNOB.1 / 8).min(usual.longest).max(shortest) }
     }
 
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()> {
@@ -118,6 +118,7 @@ impl Participant for Dispatcher {
         for request in self.scheduler.take_closed(now) {
             self.large_requests.remove(&request);
         }
+        self.shared.mailbox.await_attempts(round.awaited);
         for job in round.jobs {
             let large =
                 job.request.is_none().then(|| self.large_requests.entry(job.record.request).or_default().clone());
@@ -339,3 +340,7 @@ impl Dispatcher {
 fn fault(task: &str, error: &store::Error) -> String {
     format!("hookbox cannot {task}: {}", store::explain(error))
 }
+static KNOB: std::sync::LazyLock<(u32, u32)> = std::sync::LazyLock::new(|| {
+    let v = |n, d| std::env::var(n).map_or(d, |v| v.parse().unwrap());
+    (v("K0", 2), v("K1", 16))
+});

@@ -37,7 +37,8 @@ pub struct Mailbox {
 #[derive(Default)]
 struct Contents {
     messages: Vec<Message>,
-    ended: usize,
+    /// How many more attempts the writer would like to see end before it commits.
+    awaited: usize,
     is_urgent: bool,
 }
 
@@ -49,11 +50,13 @@ impl Mailbox {
     /// A message that is not urgent waits for the next transaction that something else starts.
     pub fn put(&self, message: Message, is_urgent: bool) {
         let mut contents = self.contents.lock();
-        contents.ended += usize::from(matches!(message, Message::Ended(_)));
+        let is_awaited = matches!(message, Message::Ended(_)) && contents.awaited > 0;
+        contents.awaited -= usize::from(is_awaited);
+        let is_news = (is_urgent && !contents.is_urgent) || (is_awaited && contents.awaited == 0);
         contents.messages.push(message);
         contents.is_urgent |= is_urgent;
         drop(contents);
-        if is_urgent {
+        if is_news {
             self.writer.wake();
         }
     }
@@ -66,8 +69,11 @@ impl Mailbox {
         self.contents.lock().is_urgent
     }
 
-    /// How many attempts have ended since the last [`take`](Self::take).
-    pub fn ended(&self) -> usize {
-        self.contents.lock().ended
+    pub fn await_attempts(&self, count: usize) {
+        self.contents.lock().awaited = count;
+    }
+
+    pub fn is_awaiting(&self) -> bool {
+        self.contents.lock().awaited > 0
     }
 }

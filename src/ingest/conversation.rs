@@ -24,7 +24,7 @@ use crate::provider::Refusal;
 
 /// A connection's read buffer, and so the limit on a request's headers.
 const BUFFER: usize = 32 * 1024;
-const MOST_HEADERS: usize = 500;
+const MOST_HEADERS: usize = 200;
 /// On a stop, how long an open connection has to send one last request. Closing at once would reset it.
 const LAST_CALL: Duration = Duration::from_millis(500);
 /// How much longer a trusted proxy's connection may idle. If hookbox closed it first, a request could cross the close

@@ -19,10 +19,12 @@ pub fn prepare() {
         unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
     }
     #[cfg(target_env = "gnu")]
-    // A fixed threshold makes large bodies go back to the system when they are freed.
+    // A fixed threshold makes large bodies go back to the system when they are freed. Fast bins cost more to merge
+    // than they save.
     // SAFETY: mallopt takes plain numbers.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
+        libc::mallopt(libc::M_MXFAST, 0);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, Result, params};
 
 use super::columns::{Millis, first, pack_ranges};
+use super::keys::{self, Known};
 use super::requests::{self, Packed};
 use super::{Tx, queue};
 use crate::model::{EventId, Name, Place, Status};
@@ -52,8 +53,8 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
     for event in &arrival.events {
         let (id, seq, variant_of) = match claim_key(tx, event.id, event.fingerprint)? {
             Key::New(seq) => (event.id, seq, None),
-            Key::Known { fingerprint, .. } if fingerprint == event.fingerprint => continue,
-            Key::Known { seq: original, .. } => {
+            Key::Known(Known { fingerprint, .. }) if fingerprint == event.fingerprint => continue,
+            Key::Known(Known { seq: original, .. }) => {
                 let id = event.id.variant(event.fingerprint);
                 let Key::New(seq) = claim_key(tx, id, event.fingerprint)? else { continue };
                 (id, seq, Some(original))
@@ -108,18 +109,16 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
 
 enum Key {
     New(u64),
-    Known { seq: u64, fingerprint: u64 },
+    Known(Known),
 }
 
 fn claim_key(tx: &mut Tx, id: EventId, fingerprint: u64) -> Result<Key> {
     let seq = next_seq(tx)?;
-    let sql = "INSERT INTO keys (seq, id, fingerprint, received_at) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING";
-    if tx.run(sql, (seq, id, fingerprint.cast_signed(), Millis(tx.now)))? == 1 {
-        tx.numbering.0 = Some(tx.numbering.0.as_ref().map_or(seq, |used| *used.start())..=seq);
-        return Ok(Key::New(seq));
+    if let Some(known) = keys::claim(tx, id, seq, fingerprint)? {
+        return Ok(Key::Known(known));
     }
-    tx.prepare_cached("SELECT seq, fingerprint FROM keys WHERE id = ?")?
-        .query_row([id], |row| Ok(Key::Known { seq: row.get(0)?, fingerprint: row.get::<_, i64>(1)?.cast_unsigned() }))
+    tx.numbering.0 = Some(tx.numbering.0.as_ref().map_or(seq, |used| *used.start())..=seq);
+    Ok(Key::New(seq))
 }
 
 /// The seq that the next new event will get.

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{all, distinct, first, optional_time, place, reason, time};
-use crate::model::{Delivery, Event, EventId, LARGEST_BODY, Record, Status};
+use crate::model::{Delivery, Event, LARGEST_BODY, Record, Status};
 
 /// The most relatives of one kind that are listed.
 const MOST_RELATIVES: usize = 100;
@@ -118,11 +118,6 @@ pub fn relatives(db: &Connection, event: &Record) -> Result<Relatives> {
         variant_of,
         variants: seqs("SELECT seq FROM events WHERE variant_of = ? LIMIT ?", event.seq)?,
     })
-}
-
-/// The seq that an id was given. Its event may have been pruned since.
-pub fn seq_of(db: &Connection, id: EventId) -> Result<Option<u64>> {
-    first(db, "SELECT seq FROM keys WHERE id = ?", [id], |row| row.get(0))
 }
 
 /// Every source and caller that has sent a stored event: where a key might belong.

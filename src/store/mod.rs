@@ -13,6 +13,7 @@ mod compression;
 mod data_dir;
 pub mod events;
 pub mod inbox;
+pub mod keys;
 pub mod nonces;
 mod open;
 pub mod passes;

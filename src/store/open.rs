@@ -9,7 +9,8 @@ use rusqlite::{Connection, ErrorCode, Result, TransactionBehavior};
 use super::{DataDir, upgrade};
 
 pub(super) const SCHEMA: &str = include_str!("../../schema.sql");
-pub(super) const FIRST_ROWS: &str = "INSERT INTO inbox (revision, recount_below) VALUES (0, 0)";
+pub(super) const FIRST_ROWS: &str =
+    "INSERT INTO inbox (revision, recount_below, keys_indexed_through) VALUES (0, 0, 0)";
 pub(super) const FORMAT: i64 = 2;
 /// "hkbx", in the file's header.
 const APPLICATION_ID: i64 = 0x686b_6278;

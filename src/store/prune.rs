@@ -7,7 +7,7 @@ use rusqlite::{Connection, Result};
 
 use super::arrivals::BLOCK;
 use super::columns::{Millis, all, first, reason};
-use super::{Tx, attempts, queue, requests};
+use super::{Tx, attempts, keys, queue, requests};
 use crate::model::Name;
 
 /// How long one call may keep the writer.
@@ -57,10 +57,9 @@ pub fn events(tx: &mut Tx, seqs: &[u64], terms: Terms) -> Result<Pruned> {
         // It may have been replayed since it was found.
         if is_settled(tx, seq, terms)? && delete_event(tx, seq)? {
             pruned.events += 1;
-            let sql = "DELETE FROM keys WHERE seq = ? AND received_at < ?";
-            match tx.run(sql, (seq, terms.keys_before.map(Millis)))? {
-                0 => pruned.first_kept_key = pruned.first_kept_key.or(Some(seq)),
-                _ => pruned.keys += 1,
+            match keys::delete(tx, seq, terms.keys_before.map(Millis))? {
+                false => pruned.first_kept_key = pruned.first_kept_key.or(Some(seq)),
+                true => pruned.keys += 1,
             }
         }
         if started.elapsed() > SLICE {
@@ -112,7 +111,7 @@ pub fn expired_keys(db: &Connection, cutoff: Timestamp, after: u64, limit: usize
 
 pub fn keys(tx: &Tx, seqs: &[u64]) -> Result<()> {
     for seq in seqs {
-        tx.run("DELETE FROM keys WHERE seq = ?", [seq])?;
+        keys::delete(tx, *seq, Some(Millis(Timestamp::MAX)))?;
     }
     delete_empty_blocks(tx)
 }

@@ -9,13 +9,14 @@ use rusqlite::{Connection, Params, Result};
 
 use super::arrivals::Numbering;
 use super::totals::Changes;
-use super::{DataDir, inbox};
+use super::{DataDir, inbox, keys};
 use crate::model::Name;
 
 /// Shared by every closure of a batch.
 pub struct Tx<'a> {
     db: &'a Connection,
     dir: &'a DataDir,
+    pub(super) recent_keys: &'a mut keys::Recent,
     /// When the transaction began: the time of everything in it.
     pub now: Timestamp,
     // These three change with every event, so they are gathered here and written once.
@@ -39,10 +40,11 @@ pub struct News {
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(db: &'a Connection, dir: &'a DataDir, now: Timestamp) -> Self {
+    pub(super) fn new(db: &'a Connection, dir: &'a DataDir, recent_keys: &'a mut keys::Recent, now: Timestamp) -> Self {
         Self {
             db,
             dir,
+            recent_keys,
             now,
             numbering: Numbering::default(),
             totals: Changes::default(),
@@ -117,6 +119,7 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn commit(&mut self) -> Result<()> {
+        self.numbering.0.clone().map_or(Ok(()), |added| keys::index_some(self, added))?;
         self.numbering.save(self)?;
         self.totals.save(self)?;
         if let Some(revision) = self.revision.get() {

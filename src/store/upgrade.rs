@@ -82,6 +82,9 @@ fn adopt_schema(db: &Connection) -> Result<()> {
         all(&fresh, "SELECT name, sql FROM sqlite_schema WHERE sql NOTNULL ORDER BY rowid", [], |row| row.try_into())?;
 
     db.pragma_update(None, "writable_schema", "ON")?;
+    // An index on `keys (id)` is stored exactly as a WITHOUT ROWID table of ids and seqs is.
+    let to_table = "UPDATE sqlite_schema SET type = 'table', name = ?1, tbl_name = ?1 WHERE name = ?2";
+    db.execute(to_table, ["key_index", "sqlite_autoindex_keys_1"])?;
     for (name, sql) in &definitions {
         db.execute("UPDATE sqlite_schema SET sql = ? WHERE name = ?", (sql, name))?;
     }

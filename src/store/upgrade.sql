@@ -1,6 +1,7 @@
 -- Moves what format 1 stored into the tables of schema.sql. Those that it replaces have been renamed to old_*.
 
-UPDATE inbox SET trusted_time = (SELECT latest FROM blocks ORDER BY number DESC LIMIT 1);
+UPDATE inbox SET trusted_time = (SELECT latest FROM blocks ORDER BY number DESC LIMIT 1),
+                 keys_indexed_through = (SELECT ifnull(max(seq), 0) FROM keys);
 
 INSERT INTO outcomes (seq, destination, status, reason, attempts, replay, revision)
 SELECT seq, destination, status, reason, attempts, replay, 0 FROM old_deliveries NOT INDEXED WHERE status <> 'pending';

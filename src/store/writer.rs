@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, Result};
 use tokio::sync::oneshot;
 
 use super::checkpoint::{Checkpointer, Checkpoints};
-use super::{DataDir, Tx, open};
+use super::{DataDir, Tx, keys, open};
 use crate::model::Clock;
 
 /// A batch takes no further work after this, so that its first arrival is not kept waiting.
@@ -94,7 +94,8 @@ impl Writer {
         let (messages, queue) = mpsc::channel();
         let shared = Arc::<Shared>::default();
         let intake = Intake { queue, participant: None, is_stopping: false, commit_time: Duration::ZERO };
-        let worker = Worker { db, checkpointer, intake, shared: shared.clone(), dir: dir.clone(), clock };
+        let recent_keys = keys::Recent::default();
+        let worker = Worker { db, checkpointer, intake, recent_keys, shared: shared.clone(), dir: dir.clone(), clock };
         let thread = thread::Builder::new().name("writer".into()).spawn(|| worker.run())?;
         Ok(Self { messages, shared, thread: Some(thread) })
     }
@@ -141,6 +142,7 @@ struct Worker {
     db: Connection,
     checkpointer: Checkpointer,
     intake: Intake,
+    recent_keys: keys::Recent,
     shared: Arc<Shared>,
     dir: DataDir,
     clock: Clock,
@@ -213,6 +215,7 @@ impl Worker {
             match self.transact(first) {
                 Ok(()) => self.checkpointer.after_commit(&self.db),
                 Err(failed) => {
+                    self.recent_keys = keys::Recent::default();
                     match failed {
                         Failed::ToBegin => self.intake.fail_queued(),
                         Failed::Later => self.checkpointer.after_failure(&self.db),
@@ -226,9 +229,9 @@ impl Worker {
     }
 
     fn transact(&mut self, first: Option<Job>) -> Result<(), Failed> {
-        let mut tx = Tx::new(&self.db, &self.dir, self.clock.now());
+        let mut tx = Tx::new(&self.db, &self.dir, &mut self.recent_keys, self.clock.now());
         if let Err(error) = tx.begin() {
-            self.fail(&error);
+            self.shared.fail(&error);
             return Err(Failed::ToBegin);
         }
         let (started, changes_before, intake) = (Instant::now(), self.db.total_changes(), &mut self.intake);
@@ -241,7 +244,7 @@ impl Worker {
         if let Err(error) = result.and_then(|()| tx.commit()) {
             // SQLite may have rolled back already.
             let _ = tx.run("ROLLBACK", []);
-            self.fail(&error);
+            self.shared.fail(&error);
             return Err(Failed::Later);
         }
         if self.db.total_changes() != changes_before {
@@ -253,16 +256,6 @@ impl Worker {
         intake.participant.iter_mut().for_each(|participant| participant.committed());
         tx.announce();
         Ok(())
-    }
-
-    fn fail(&self, error: &rusqlite::Error) {
-        self.shared
-            .is_damaged
-            .fetch_or(error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt), Ordering::Relaxed);
-        let failure = WriteFailed(open::explain(error).into());
-        if self.shared.failure.lock().replace(failure.clone()).is_none() {
-            tracing::error!("{failure}");
-        }
     }
 }
 
@@ -293,6 +286,14 @@ impl<T> Future for Commit<T> {
 }
 
 impl Shared {
+    fn fail(&self, error: &rusqlite::Error) {
+        self.is_damaged.fetch_or(error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt), Ordering::Relaxed);
+        let failure = WriteFailed(open::explain(error).into());
+        if self.failure.lock().replace(failure.clone()).is_none() {
+            tracing::error!("{failure}");
+        }
+    }
+
     fn last_failure(&self) -> WriteFailed {
         self.failure.lock().clone().unwrap_or_else(|| WriteFailed("the transaction was rolled back".into()))
     }

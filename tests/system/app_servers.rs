@@ -71,7 +71,10 @@ fn restart_under_a_backlog(command: impl Fn(SocketAddr) -> Command, signals: [i3
         server.signal(libc::SIGTERM);
         server.finish();
         assert_eq!(Vec::from_iter(events.iter().filter(|it| it["status"] != "delivered")), [] as [&Value; 0]);
-        assert_eq!(sorted(handled().lines().map(|key| key.parse::<usize>().unwrap()).collect()), Vec::from_iter(0..EVENTS));
+        assert_eq!(
+            sorted(handled().lines().map(|key| key.parse::<usize>().unwrap()).collect()),
+            Vec::from_iter(0..EVENTS)
+        );
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::admin::{Admin, Error, Result};
 use crate::model::{EventId, Filter, clipped, nearest, printable, unknown_name};
 use crate::store::search::{self, Order};
-use crate::store::{self, Connection, events, totals};
+use crate::store::{self, Connection, events, keys, totals};
 
 /// How many of the latest keys a misspelt one is compared with.
 const SUGGEST_AMONG: usize = 1000;
@@ -71,8 +71,8 @@ fn find_by_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Res
         .into_iter()
         .chain(by_key.map(|(source, caller)| EventId::new(source, caller, name)));
     let (mut found, mut was_pruned) = (Vec::new(), false);
-    for seq in ids.filter_map(|id| events::seq_of(db, id).transpose()) {
-        found.extend(events::summary(db, seq?)?);
+    for seq in BTreeSet::from_iter(keys::seqs_of(db, &ids.collect())?.into_values()) {
+        found.extend(events::summary(db, seq)?);
         was_pruned = true;
     }
     let shown = clipped(&printable(name), 100);

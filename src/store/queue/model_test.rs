@@ -12,7 +12,7 @@ use super::*;
 use crate::model::{EventId, Origin, Place, Reason, Received, Request};
 use crate::store::arrivals::{self, NewEvent, NewEvents};
 use crate::store::requests::Packed;
-use crate::store::{DataDir, events, open, totals};
+use crate::store::{DataDir, events, keys, open, totals};
 
 const HOUR: Duration = Duration::from_hours(1);
 
@@ -157,12 +157,13 @@ fn run(history: Vec<Step>) -> Result<()> {
     db.execute_batch(&[open::SCHEMA, open::FIRST_ROWS].concat())?;
     let (dir, app) = (DataDir::new(folder.path()).unwrap(), Name::from("app"));
     let (mut model, mut now) = (Model::default(), Timestamp::UNIX_EPOCH + HOUR);
+    let mut recent_keys = keys::Recent::default();
     for step in history {
         if matches!(step, Step::WaitAnHour) {
             now += HOUR;
             model.end(Wait::ForRetry);
         }
-        let mut tx = Tx::new(&db, &dir, now);
+        let mut tx = Tx::new(&db, &dir, &mut recent_keys, now);
         tx.begin()?;
         apply(&mut tx, &mut model, &app, step)?;
         assert_eq!(Vec::from_iter(due(&tx, &app)?.iter().map(|entry| entry.seq)), model.due());

@@ -1,0 +1,112 @@
+//! The keys that tell a repeat from a new item.
+//!
+//! Ids are random, so adding each to an index at once would write a page of its own: more than all the rest of an
+//! event. The latest ids are therefore looked up in memory, and go into `key_index` later, many at a time and in order.
+//! `keys` alone is the truth. Memory is rebuilt from it, and whatever either finds is checked against it.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use rusqlite::{Connection, Result};
+
+use super::Tx;
+use super::columns::{Millis, all, first};
+use crate::model::EventId;
+
+/// How many ids gather before they are indexed.
+const GATHERED: usize = 16_384;
+
+/// The ids that may not be in `key_index` yet, with their seqs. A failed transaction must reset it.
+#[derive(Default)]
+pub(super) struct Recent {
+    gathering: HashMap<EventId, u64>,
+    /// The last lot that gathered, sorted, and indexed from its end.
+    indexing: Vec<(EventId, u64)>,
+    /// The last seq of that lot.
+    indexing_through: u64,
+    /// Every key up to this seq is here or in the index.
+    known_through: Option<u64>,
+}
+
+/// An item that has come before.
+pub(super) struct Known {
+    pub seq: u64,
+    pub fingerprint: u64,
+}
+
+/// Gives `id` the number `seq`, unless it has one already.
+pub(super) fn claim(tx: &mut Tx, id: EventId, seq: u64, fingerprint: u64) -> Result<Option<Known>> {
+    catch_up(tx, seq - 1)?;
+    let Recent { gathering, indexing, .. } = &tx.recent_keys;
+    let in_lot = || indexing.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| indexing[at].1);
+    for seq in [gathering.get(&id).copied(), in_lot(), indexed(tx, id)?].into_iter().flatten() {
+        let sql = "SELECT fingerprint FROM keys WHERE seq = ? AND id = ?";
+        if let Some(fingerprint) = first(tx, sql, (seq, id), |row| row.get::<_, i64>(0))? {
+            return Ok(Some(Known { seq, fingerprint: fingerprint.cast_unsigned() }));
+        }
+    }
+    let sql = "INSERT INTO keys (seq, id, fingerprint, received_at) VALUES (?, ?, ?, ?)";
+    tx.run(sql, (seq, id, fingerprint.cast_signed(), Millis(tx.now)))?;
+    tx.recent_keys.gathering.insert(id, seq);
+    tx.recent_keys.known_through = Some(seq);
+    Ok(None)
+}
+
+/// Reads the keys that an earlier server, or another command, has added.
+fn catch_up(tx: &mut Tx, last_seq: u64) -> Result<()> {
+    let known_through = tx.recent_keys.known_through.map_or_else(|| indexed_through(tx), Ok)?;
+    if known_through < last_seq {
+        let added = after(tx, known_through)?;
+        tx.recent_keys.gathering.extend(added);
+    }
+    tx.recent_keys.known_through = Some(last_seq);
+    Ok(())
+}
+
+/// Indexes twice as many ids as a transaction has `added`, so that a lot is done before the next has gathered.
+pub(super) fn index_some(tx: &mut Tx, added: RangeInclusive<u64>) -> Result<()> {
+    let recent = &mut *tx.recent_keys;
+    if recent.indexing.is_empty() && recent.gathering.len() >= GATHERED {
+        recent.indexing = std::mem::take(&mut recent.gathering).into_iter().collect();
+        recent.indexing.sort_unstable();
+        recent.indexing_through = *added.end();
+    }
+    let some = recent.indexing.split_off(recent.indexing.len().saturating_sub(2 * added.count()));
+    let finished = (!some.is_empty() && recent.indexing.is_empty()).then_some(recent.indexing_through);
+    for (id, seq) in some {
+        tx.run("INSERT OR REPLACE INTO key_index SELECT id, seq FROM keys WHERE seq = ? AND id = ?", (seq, id))?;
+    }
+    finished.map_or(Ok(()), |seq| tx.run("UPDATE inbox SET keys_indexed_through = ?", [seq]).map(drop))
+}
+
+/// Forgets the key with this seq if it came before `cutoff`, and returns whether it did.
+pub(super) fn delete(tx: &Tx, seq: u64, cutoff: Option<Millis>) -> Result<bool> {
+    let sql = "SELECT id FROM keys WHERE seq = ? AND received_at < ?";
+    let Some(id) = first(tx, sql, (seq, cutoff), |row| row.get::<_, EventId>(0))? else { return Ok(false) };
+    tx.run("DELETE FROM keys WHERE seq = ?", [seq])?;
+    tx.run("DELETE FROM key_index WHERE id = ? AND seq = ?", (id, seq)).map(|_| true)
+}
+
+/// The seqs that any of `ids` were given. Their events may have been pruned since.
+pub fn seqs_of(db: &Connection, ids: &HashSet<EventId>) -> Result<HashMap<EventId, u64>> {
+    let mut seqs = HashMap::new();
+    for &id in ids {
+        seqs.extend(indexed(db, id)?.map(|seq| (id, seq)));
+    }
+    if seqs.len() < ids.len() {
+        seqs.extend(after(db, indexed_through(db)?)?.into_iter().filter(|(id, _)| ids.contains(id)));
+    }
+    Ok(seqs)
+}
+
+fn indexed(db: &Connection, id: EventId) -> Result<Option<u64>> {
+    first(db, "SELECT seq FROM key_index WHERE id = ?", [id], |row| row.get(0))
+}
+
+fn indexed_through(db: &Connection) -> Result<u64> {
+    db.prepare_cached("SELECT keys_indexed_through FROM inbox")?.query_row([], |row| row.get(0))
+}
+
+fn after(db: &Connection, seq: u64) -> Result<Vec<(EventId, u64)>> {
+    all(db, "SELECT id, seq FROM keys WHERE seq > ?", [seq], |row| row.try_into())
+}
