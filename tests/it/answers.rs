@@ -10,15 +10,17 @@ fn an_answer_that_comes_before_a_large_body_is_read_counts() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten().take(8) {
+        for mut stream in listener.incoming().flatten().take(20) {
             if Request::read_head(&mut BufReader::new(&stream)).is_ok() {
                 let _ = stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n");
+                // Long enough for the body to fill the buffers, so that closing resets the connection.
+                std::thread::sleep(std::time::Duration::from_millis(100));
                 let _ = stream.write_all(&Response::new(413, "too large").to_bytes());
             }
         }
     });
     let hookbox = Hookbox::start(&(SHOP.to_owned() + &destination("app", "shop", &url, "")));
-    for key in 0..3 {
+    for key in 0..6 {
         hookbox.post(json!({ "id": key, "filler": "x".repeat(8_000_000) }));
         assert_eq!(fate(&hookbox.settled()[key]), "dead (rejected) after 1");
     }

@@ -94,13 +94,13 @@ fn nothing_is_marked_while_it_waits_for_memory() {
 #[test]
 fn a_stop_waits_for_the_deadline_that_an_attempt_began_with() {
     let app = App::scripted([Answer::Hang]);
-    let mut hookbox = Hookbox::start(&shop_to(&app, "timeout = '25s'"));
+    let mut hookbox = Hookbox::start(&shop_to(&app, "timeout = '50s'"));
     hookbox.event("slow");
     app.wait_for(1);
     hookbox.reload(&shop_to(&app, "timeout = '100ms'"));
     eventually("it has reloaded", || hookbox.log().contains("reloaded"));
     hookbox.server().signal(libc::SIGTERM);
-    throughout(7_000, "the server waits", || hookbox.server().is_running());
+    throughout(16_500, "the server waits", || hookbox.server().is_running());
     app.release();
     hookbox.wait_for_exit().exits(0);
     assert_eq!(fate(&hookbox.show("slow")), "delivered after 1");

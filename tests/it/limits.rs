@@ -183,6 +183,7 @@ fn deliveries_leave_descriptors_for_webhooks() {
     hookbox.settled();
     backlog(&hookbox, 0..250);
     app.wait_for(250 + 10);
+    throughout(1_000, "deliveries leave half", || app.count() < 250 + 100);
     let mut senders = Vec::from_iter((0..20).map(|_| Connection::open(hookbox.addr()).unwrap()));
     for (number, sender) in senders.iter_mut().enumerate() {
         assert_eq!(sender.send(&shop_event(format!("quick-later-{number}"))).unwrap().status, 200);
