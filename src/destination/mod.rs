@@ -4,9 +4,16 @@
 
 mod fields;
 mod http;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(feature = "nats")]
 mod nats;
 mod outgoing;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod remote;
+mod script;
 mod sqlite;
 
 use std::path::PathBuf;
@@ -27,9 +34,16 @@ type Reader = fn(&mut Fields) -> Result<Box<dyn Kind>, Fault>;
 const KINDS: &[(&[&str], Reader)] = &[
     (http::KEYS, http::read),
     (sqlite::KEYS, sqlite::read),
+    #[cfg(feature = "postgres")]
+    (postgres::KEYS, remote::read::<postgres::Postgres>),
+    #[cfg(feature = "mysql")]
+    (mysql::KEYS, remote::read::<mysql::Mysql>),
     #[cfg(feature = "nats")]
     (nats::KEYS, nats::read),
 ];
+
+/// The kinds that a build can leave out, each by the Cargo feature of its name.
+const OPTIONAL_KINDS: [&str; 3] = ["mysql", "nats", "postgres"];
 
 /// A kind of destination with its settings as they are written. Any command can have this.
 pub trait Kind: Send + Sync {
@@ -140,8 +154,9 @@ pub struct Preview {
 /// Reads the settings of whichever kind `fields` choose. All others have been taken from it.
 pub fn read(mut fields: Fields) -> Result<Box<dyn Kind>, Fault> {
     let chosen = KINDS.iter().find(|(keys, _)| fields.has(keys[0]));
-    let is_missing_nats = cfg!(not(feature = "nats")) && fields.has("nats");
-    Fault::unless(!is_missing_nats, "nats", "this hookbox was built without NATS; install one that has it")?;
+    if let (None, Some(key)) = (chosen, OPTIONAL_KINDS.into_iter().find(|key| fields.has(key))) {
+        return Err(Fault::new(key, format!("this hookbox was built without `{key}`; install one that has it")));
+    }
     let every_key = || KINDS.iter().flat_map(|(keys, _)| keys.iter().copied());
     fields.refuse_unknown(every_key())?;
     let Some((keys, read)) = chosen else {

@@ -17,7 +17,8 @@ use rusqlite::{Connection, MAIN_DB, OpenFlags};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::script::{Bindings, Failure, Script};
+use super::transaction;
+use crate::destination::script::{Bindings, Failure, Script};
 use crate::destination::{Outgoing, Transport};
 use crate::model::Outcome;
 
@@ -71,7 +72,7 @@ impl Transport for Database {
 
     /// Whether every statement fits the database's tables and hookbox's parameters.
     fn check(&self) -> BoxFuture<'_, Result<Vec<String>, String>> {
-        Box::pin(async { self.on_own_connection(|db, script| script.compile(db)).await.map(|()| Vec::new()) })
+        Box::pin(async { self.on_own_connection(transaction::compile).await.map(|()| Vec::new()) })
     }
 }
 
@@ -83,7 +84,7 @@ impl Database {
     async fn on_own_connection(&self, work: fn(&mut Connection, &Script) -> Result<(), Failure>) -> Result<(), String> {
         let inner = self.0.clone();
         let result = spawn_blocking(move || work(&mut inner.connect()?, &inner.script)).await;
-        result.map_err(|error| error.to_string())?.map_err(|failure| failure.message)
+        result.map_err(|error| error.to_string())?.map_err(Failure::message)
     }
 
     fn enqueue(&self, add: impl FnOnce(&mut Queue)) {
@@ -122,14 +123,14 @@ impl Inner {
     }
 
     fn apply_all(&self, open: &mut Open, events: &[Bindings]) -> Vec<Outcome> {
-        match self.current(open).and_then(|db| self.script.apply(db, events)) {
+        match self.current(open).and_then(|db| transaction::apply(db, &self.script, events)) {
             Ok(outcomes) => outcomes,
-            Err(Failure { message, is_outage: true }) => {
+            Err(Failure::Outage(message)) => {
                 // What cures it, such as new permissions, may show only to a new connection.
                 *open = None;
                 vec![Outcome::Unavailable(message); events.len()]
             }
-            Err(Failure { message, .. }) if events.len() == 1 => vec![Outcome::Rejected(message)],
+            Err(failure) if events.len() == 1 => vec![failure.into()],
             Err(_) => events.chunks(1).flat_map(|event| self.apply_all(open, event)).collect(),
         }
     }
@@ -162,6 +163,6 @@ impl Inner {
             Err(error) if path.exists() => format!("cannot open {name}: {error}"),
             Err(_) => format!("{name} does not exist; create it with the script's tables"),
         };
-        Err(Failure { message, is_outage: true })
+        Err(Failure::Outage(message))
     }
 }

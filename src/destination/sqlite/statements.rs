@@ -2,17 +2,11 @@
 
 use std::ffi::CString;
 
+use crate::destination::script::Statement;
+
 /// These would end, split or outlive the one transaction that makes an event take effect exactly once.
 const FORBIDDEN: [&str; 10] =
     ["BEGIN", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "RELEASE", "ATTACH", "DETACH", "VACUUM", "PRAGMA"];
-
-pub struct Statement {
-    pub sql: String,
-    /// Where it starts in the script.
-    pub line: usize,
-    /// Its first word, in capitals.
-    pub verb: String,
-}
 
 pub(super) fn split(script: &str) -> Result<Vec<Statement>, String> {
     let mut statements = Vec::new();
@@ -28,14 +22,13 @@ pub(super) fn split(script: &str) -> Result<Vec<Statement>, String> {
         }
         let line = script[..end - sql.len()].matches('\n').count() + 1;
         let verb = sql.chars().take_while(char::is_ascii_alphabetic).collect::<String>().to_uppercase();
-        if FORBIDDEN.contains(&verb.as_str()) {
-            return Err(format!(
-                "remove {verb} from its line {line}: hookbox runs the script in one transaction of its own"
-            ));
+        let statement = Statement { sql: sql.to_owned(), line, verb };
+        if FORBIDDEN.contains(&statement.verb.as_str()) {
+            return Err(statement.refusal());
         }
-        statements.push(Statement { sql: sql.to_owned(), line, verb });
+        statements.push(statement);
     }
-    if statements.is_empty() { Err("it holds no statement".into()) } else { Ok(statements) }
+    Ok(statements)
 }
 
 /// Whether the last semicolon ends a statement, rather than standing in a string, comment or trigger.
