@@ -1,5 +1,9 @@
 //! Delivering into the user's own database, exactly once.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+
 use rusqlite::Connection;
 
 use crate::support::*;
@@ -52,7 +56,7 @@ fn an_event_takes_effect_once_through_replays_and_the_loss_of_the_inbox() {
     hookbox.ok("replay a");
     assert_eq!(hookbox.settled()[0]["status"], "delivered");
     hookbox.stop();
-    std::fs::remove_dir_all(hookbox.path("hookbox-data")).unwrap();
+    fs::remove_dir_all(hookbox.path("hookbox-data")).unwrap();
     hookbox.serve();
     assert_eq!(hookbox.event("a")["new"], 1);
     assert_eq!(hookbox.settled()[0]["status"], "delivered");
@@ -160,8 +164,63 @@ fn a_database_that_is_replaced_gets_the_next_event() {
     hookbox.settled();
     Connection::open(hookbox.path("new.db")).unwrap().execute_batch(SCHEMA).unwrap();
     eventually("hookbox has let go of it", || !hookbox.path("wallet.db-wal").exists());
-    std::fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
+    fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
     hookbox.event("b");
     hookbox.settled();
     assert_eq!(notes(&Connection::open(hookbox.path("wallet.db")).unwrap()), ["b"]);
+}
+
+#[test]
+fn a_database_that_is_replaced_during_a_pause_is_not_damaged_by_the_old_wal() {
+    let (hookbox, first) = start(NOTE, "");
+    first.pragma_update(None, "journal_mode", "WAL").unwrap();
+    drop(first);
+    hookbox.events(0..200);
+    hookbox.settled();
+    let new = Connection::open(hookbox.path("new.db")).unwrap();
+    new.execute_batch(&format!("PRAGMA journal_mode = WAL; CREATE TABLE other (a); {SCHEMA}")).unwrap();
+    drop(new);
+
+    hookbox.ok("pause wallet");
+    fs::rename(hookbox.path("new.db"), hookbox.path("wallet.db")).unwrap();
+    hookbox.event("after");
+    hookbox.ok("resume wallet");
+    hookbox.settled();
+    let database = Connection::open(hookbox.path("wallet.db")).unwrap();
+    assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    assert_eq!(notes(&database), ["after"]);
+}
+
+#[test]
+fn a_read_only_database_is_waited_for_until_it_is_made_writable() {
+    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+    let (mut hookbox, database) = prepare(NOTE, "retry = { attempts = 1 }");
+    let file = hookbox.path("wallet.db");
+    fs::set_permissions(&file, Permissions::from_mode(0o444)).unwrap();
+    // Root would write to the file regardless. For any other user the call fails, and is not needed.
+    // SAFETY: the closure makes one system call, which takes no pointer.
+    hookbox.serve_with(|command| unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
+            Ok(())
+        });
+    });
+    hookbox.events(0..5);
+    let problem = hookbox.wait_for_problem("destination.down");
+
+    fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
+    assert_eq!(hookbox.settled().iter().map(fate).collect::<Vec<_>>(), ["delivered after 1"; 5]);
+    assert_eq!(notes(&database).len(), 5);
+    assert_mentions(&text(&problem["text"]), &["wallet.db", "read-only"]);
+}
+
+#[test]
+fn a_script_has_the_entity_and_a_forms_fields() {
+    let (hookbox, database) = start("INSERT INTO notes VALUES (:entity || :form)", "concurrency = 1");
+    hookbox.post(json!({ "id": "a=b", "entity": "ana" }));
+    hookbox.accept(&Request::post("/hooks/shop", "To=%2B1+555&Body=%22caf%C3%A9%22&To=second&empty"));
+    let multipart = "--b\r\nContent-Disposition: form-data; name=\"To\"\r\n\r\na+b\r\n--b--\r\n";
+    hookbox.accept(&Request::post("/hooks/shop", multipart).with("Content-Type", "multipart/form-data; boundary=b"));
+    hookbox.settled();
+    assert_eq!(notes(&database), ["ana{}", r#"{"Body":"\"café\"","To":"+1 555","empty":""}"#, r#"{"To":"a+b"}"#]);
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use async_nats::jetstream::consumer::pull;
+use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
 
 use crate::nats_server::*;
 use crate::support::*;
@@ -170,4 +171,46 @@ fn check_names_the_command_for_a_missing_stream_and_for_a_short_window() {
     let findings = hookbox.ok("check --json").json();
     assert_eq!(column(findings.iter().filter(|finding| finding["subject"] == "destination bus"), "level"), ["ok"]);
     assert!(bus.messages().is_empty());
+}
+
+#[test]
+fn check_fails_a_stream_that_would_keep_nothing_or_store_a_repeat() {
+    let mut server = NatsServer::new("");
+    server.serve();
+    let (bus, hookbox) = (Bus::connect(&server.url()), Hookbox::new(&shop_to_bus(&server.url(), "")));
+    let create = |retention| bus.create(Config { retention, duplicate_window: Duration::from_hours(72), ..hooks() });
+    create(RetentionPolicy::WorkQueue);
+    hookbox.run("check").exits(1).mentions(&["work queue", "restarts", "--retention=limits"]);
+
+    bus.runtime.block_on(bus.jetstream.delete_stream("hooks")).unwrap();
+    create(RetentionPolicy::Interest);
+    hookbox.run("check").exits(1).mentions(&["no consumer", "keeps none", "--retention=limits"]);
+
+    let consumer = pull::Config { durable_name: Some("app".into()), ..Default::default() };
+    bus.runtime.block_on(bus.stream().create_consumer(consumer)).unwrap();
+    hookbox.ok("check").mentions(&["interest retention", "stores a repeat"]);
+}
+
+#[test]
+fn a_subject_with_no_stream_keeps_only_its_own_events_waiting() {
+    let (server, bus) = NatsServer::with_stream("");
+    bus.update(Config { subjects: vec!["hooks.good".into()], ..hooks() });
+    let hookbox = Hookbox::start(&shop_to_bus(&server.url(), "subject = 'hooks.{type}'\nretry = { attempts = 1 }"));
+    let post = |kind: &str, number: usize| hookbox.post(json!({ "id": format!("{kind}-{number}"), "type": kind }));
+    for number in 0..100 {
+        post("stray", number);
+    }
+    down_cause(&hookbox, "no stream takes the subject hooks.stray");
+
+    for number in 0..100 {
+        post("good", number);
+    }
+    eventually("the others are delivered", || hookbox.list("--status delivered").len() == 100);
+    // Long enough for the stray events to be tried again.
+    throughout(3000, "the destination is up", || {
+        !column(rows(&hookbox.status()["problems"]), "kind").contains(&"destination.down".into())
+    });
+
+    bus.update(hooks());
+    assert_eq!(fates(&hookbox), ["delivered after 1"; 200]);
 }

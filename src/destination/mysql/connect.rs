@@ -1,5 +1,8 @@
 //! Reaching a MySQL server, and the settings of hookbox's sessions.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, SslOpts};
 use secrecy::ExposeSecret;
@@ -8,6 +11,11 @@ use super::describe;
 use crate::destination::remote::{Address, Tls, lock_timeout};
 use crate::destination::script::Script;
 use crate::net::tls::read_certificates;
+
+/// A wait for a lock lasts whole seconds, and must end before the script counts as too slow.
+pub fn timeout(script: &Script) -> Duration {
+    script.timeout.max(Duration::from_secs(2))
+}
 
 pub struct Session {
     pub conn: Conn,
@@ -20,6 +28,8 @@ pub struct Connector {
     /// Without TLS.
     options: OptsBuilder,
     settings: String,
+    /// Under `prefer`, the last connection found no TLS. The server logs each try at it as an aborted connection.
+    lacks_tls: AtomicBool,
 }
 
 impl Connector {
@@ -40,7 +50,7 @@ impl Connector {
             // An UPDATE that sets a row to what it holds counts as a change, as on the other engines.
             .client_found_rows(true);
 
-        let (lock, timeout) = (lock_timeout(script).as_secs().max(1), script.timeout);
+        let (lock, timeout) = (lock_timeout(script).as_secs().max(1), timeout(script));
         // Only MariaDB reads the first comment, and only MySQL the second. The two modes are what the reader assumes of
         // backslashes, and that a value which does not fit its column is an error.
         let settings = format!(
@@ -50,7 +60,7 @@ impl Connector {
             timeout.as_secs_f64(),
             timeout.as_millis()
         );
-        Ok(Self { address, options, settings })
+        Ok(Self { address, options, settings, lacks_tls: AtomicBool::new(false) })
     }
 
     pub async fn connect(&self) -> Result<Session, String> {
@@ -58,7 +68,7 @@ impl Connector {
         self.open(tls).await.map_err(|error| {
             self.address.refusal(&match (&error, describe(&error)) {
                 (Error::Driver(DriverError::NoClientSslFlagFromServer), _) => Tls::NOT_OFFERED.into(),
-                (_, cause) if cause.contains("peer certificate") => {
+                (_, cause) if cause.contains("peer certificate") && self.address.ca.is_none() => {
                     format!("{cause}; to trust a private authority, name its file in `ca`")
                 }
                 (_, cause) => cause,
@@ -67,12 +77,15 @@ impl Connector {
     }
 
     async fn open(&self, tls: Option<SslOpts>) -> Result<Session, Error> {
-        let mut conn = match Conn::new(self.options.clone().ssl_opts(tls)).await {
+        let mut lacks_tls = self.lacks_tls.swap(false, Ordering::Relaxed);
+        let mut conn = match Conn::new(self.options.clone().ssl_opts(tls.filter(|_| !lacks_tls))).await {
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) if self.address.tls == Tls::Prefer => {
+                lacks_tls = true;
                 Conn::new(self.options.clone()).await?
             }
             result => result?,
         };
+        self.lacks_tls.store(lacks_tls, Ordering::Relaxed);
         conn.query_drop(&*self.settings).await?;
         let largest_packet = conn.query_first("SELECT @@max_allowed_packet").await?.unwrap_or(usize::MAX);
         Ok(Session { conn, largest_packet })
@@ -82,14 +95,14 @@ impl Connector {
     fn tls(&self) -> Result<Option<SslOpts>, String> {
         let authorities = match (self.address.tls, &self.address.ca) {
             (Tls::Disable, _) => return Ok(None),
-            (Tls::Prefer | Tls::Require, _) => return Ok(Some(SslOpts::default().with_danger_accept_invalid_certs(true))),
+            (Tls::Prefer | Tls::Require, _) => {
+                return Ok(Some(SslOpts::default().with_danger_accept_invalid_certs(true)));
+            }
             (_, Some(ca)) => read_certificates(ca)?,
             (_, None) => rustls_native_certs::load_native_certs().certs,
         };
-        let options = SslOpts::default()
-            .with_disable_built_in_roots(true)
-            .with_root_certs(authorities.iter().map(|certificate| certificate.to_vec().into()).collect())
-            .with_danger_skip_domain_validation(self.address.tls == Tls::VerifyCa);
-        Ok(Some(options))
+        // `verify-ca` checks the name too: the client's switch for that has no effect with this version of rustls.
+        let authorities = authorities.iter().map(|certificate| certificate.to_vec().into()).collect();
+        Ok(Some(SslOpts::default().with_disable_built_in_roots(true).with_root_certs(authorities)))
     }
 }

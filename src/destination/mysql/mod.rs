@@ -10,7 +10,7 @@ use std::time::Instant;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error};
 
-use self::connect::{Connector, Session};
+use self::connect::{Connector, Session, timeout};
 use super::remote::{self, Address, Dialect, Engine, Query, creation_failure, marker_failure, tokens};
 use super::script::{Bindings, Failure, Rows, Script, Statement};
 use crate::model::Outcome;
@@ -26,6 +26,7 @@ const STORE_ROWS: &str = "UPDATE hookbox_applied SET `rows` = ? WHERE id = ? AND
 const READ_MARKER: &str = "SELECT `rows`, delivery FROM hookbox_applied WHERE id = ? AND destination = ?";
 
 const DUPLICATE_ENTRY: u16 = 1062;
+const LOCK_WAIT_TIMEOUT: u16 = 1205;
 /// Left in a packet for what surrounds the values.
 const PACKET_OVERHEAD: usize = 1024;
 
@@ -82,7 +83,7 @@ impl Engine for Mysql {
         let mut rows = Rows::default();
         for (statement, query) in self.script.statements.iter().zip(&self.queries) {
             rows = self.run(session, statement, query, event).await.map_err(|failure| failure.at(statement))?;
-            if started.elapsed() > self.script.timeout {
+            if started.elapsed() > timeout(&self.script) {
                 return Err(Failure::past_timeout().at(statement));
             }
         }
@@ -90,7 +91,11 @@ impl Engine for Mysql {
             let values = fitting(vec![rows.to_json(), event.id.clone(), destination.to_owned()], session)?;
             session.conn.exec_drop(STORE_ROWS, values).await.map_err(of_marker)?;
         }
-        session.conn.query_drop("COMMIT").await?;
+        // MySQL defers no constraint, so a commit that fails is never the event's fault.
+        session.conn.query_drop("COMMIT").await.map_err(|error| match error.into() {
+            Failure::Rejected(cause) => Failure::Outage(format!("cannot commit: {cause}")),
+            other => other,
+        })?;
         Ok(rows.into_outcome(false))
     }
 
@@ -116,7 +121,8 @@ impl Engine for Mysql {
 impl Mysql {
     /// Refuses a script that writes where nothing rolls back. Returns whether `hookbox_applied` exists.
     async fn inspect(&self, conn: &mut Conn) -> Result<bool, Failure> {
-        let schema = tables::Schema::read(conn, &self.script).await.map_err(|error| Failure::Outage(describe(&error)))?;
+        let schema =
+            tables::Schema::read(conn, &self.script).await.map_err(|error| Failure::Outage(describe(&error)))?;
         schema.refuse_lasting_writes(MARK).map_err(|failure| Failure::Outage(failure.message()))?;
         for statement in &self.script.statements {
             schema.refuse_lasting_writes(&statement.sql).map_err(|failure| failure.at(statement))?;
@@ -124,7 +130,13 @@ impl Mysql {
         Ok(schema.has_markers)
     }
 
-    async fn run(&self, session: &mut Session, statement: &Statement, query: &Query, event: &Bindings) -> Result<Rows, Failure> {
+    async fn run(
+        &self,
+        session: &mut Session,
+        statement: &Statement,
+        query: &Query,
+        event: &Bindings,
+    ) -> Result<Rows, Failure> {
         let values = query.parameters.iter().map(|parameter| event.value(*parameter).into_owned());
         let values = fitting(values.collect(), session)?;
         let (mut result, mut rows) = (session.conn.exec_iter(&*query.sql, values).await?, Rows::default());
@@ -176,21 +188,24 @@ impl From<Error> for Failure {
         let message = describe(&error);
         match error {
             Error::Server(error) => match error.code {
-                // A deadlock, a row that changed since the snapshot, and a statement to be prepared again.
-                1213 | 1020 | 1615 => Self::Conflict(message),
+                // A deadlock or a cluster's conflict, and a row or a table that has changed under the transaction.
+                _ if error.state.starts_with("40") && error.code != LOCK_WAIT_TIMEOUT => Self::Conflict(message),
+                1020 | 1412 | 1615 => Self::Conflict(message),
                 1969 | 3024 => Self::past_timeout(),
                 1153 => too_large(),
                 // Out of disk, memory, connections or quota, or the storage engine has failed.
-                3 | 1021 | 1026 | 1030 | 1037 | 1040 | 1041 | 1114 | 1180 | 1203 | 1206 | 1226 | 1461 => Self::Outage(message),
+                3 | 1021 | 1026 | 1030 | 1037 | 1040 | 1041 | 1114 | 1180 | 1203 | 1206 | 1226 | 1461 => {
+                    Self::Outage(message)
+                }
                 // Read-only, locked, or killed.
-                1036 | 1290 | 1792 | 1836 | 1205 | 1223 | 1317 | 1927 => Self::Outage(message),
+                1036 | 1290 | 1792 | 1836 | LOCK_WAIT_TIMEOUT | 1223 | 1317 | 1927 => Self::Outage(message),
                 _ if error.state.starts_with("08") => Self::Outage(message),
                 _ => Self::Rejected(message),
             },
             Error::Driver(DriverError::PacketTooLarge) => too_large(),
-            Error::Driver(DriverError::StmtParamsMismatch { .. } | DriverError::MixedParams | DriverError::Params(_)) => {
-                Self::Rejected(message)
-            }
+            Error::Driver(
+                DriverError::StmtParamsMismatch { .. } | DriverError::MixedParams | DriverError::Params(_),
+            ) => Self::Rejected(message),
             _ => Self::Outage(format!("the connection was lost: {message}")),
         }
     }

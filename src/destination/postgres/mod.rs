@@ -25,6 +25,7 @@ const MARK: &str = "INSERT INTO hookbox_applied (id, destination, delivery, rows
 const STORE_ROWS: &str = "UPDATE hookbox_applied SET rows = $3 WHERE id = $1 AND destination = $2";
 const READ_MARKER: &str = "SELECT rows::text, delivery FROM hookbox_applied WHERE id = $1 AND destination = $2";
 
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
 const UNIQUE_VIOLATION: &str = "23505";
 
 pub struct Postgres {
@@ -53,7 +54,8 @@ impl Engine for Postgres {
     }
 
     fn new(address: Address, script: Arc<Script>, queries: Vec<Query>) -> Result<Self, String> {
-        let [timeout, lock] = [script.timeout, remote::lock_timeout(&script)].map(|it| it.as_millis().clamp(1, 1 << 30));
+        let [timeout, lock] =
+            [script.timeout, remote::lock_timeout(&script)].map(|it| it.as_millis().clamp(1, 1 << 30));
         // The third frees the locks of a hookbox that has vanished without closing its connection.
         let limits = format!(
             "SELECT set_config('statement_timeout', '{timeout}', true), set_config('lock_timeout', '{lock}', true), \
@@ -77,8 +79,11 @@ impl Engine for Postgres {
 
     async fn apply(&self, wire: &mut Wire, event: &Bindings) -> Result<Outcome, Failure> {
         let (started, destination) = (Instant::now(), &*self.script.destination);
-        let opening =
-            [Command::plain("BEGIN"), Command::plain(&self.limits), Command::new(MARK, [&event.id, destination, &event.delivery])];
+        let opening = [
+            Command::plain("BEGIN"),
+            Command::plain(&self.limits),
+            Command::new(MARK, [&event.id, destination, &event.delivery]),
+        ];
         let statements = self.queries.iter().map(|query| Command {
             sql: &query.sql,
             values: query.parameters.iter().map(|parameter| event.value(*parameter)).collect(),
@@ -126,6 +131,7 @@ impl Engine for Postgres {
             let mode = if is_run { Mode::Texts } else { Mode::Prepare };
             let command = Command { sql: &query.sql, values: vec!["".into(); query.parameters.len()], mode };
             wire.run(command).await.map_err(|failure| failure.at(statement))?;
+            check_rights(wire, query).await.map_err(|failure| failure.at(statement))?;
         }
         self.roll_back(wire).await
     }
@@ -150,9 +156,21 @@ impl Postgres {
     /// Ends the failed transaction first.
     async fn read_marker(&self, wire: &mut Wire, id: &str) -> Result<Option<(String, Option<String>)>, Failure> {
         self.roll_back(wire).await?;
-        let reply = wire.run(Command::new(READ_MARKER, [id, &self.script.destination])).await.map_err(marker_failure)?;
+        let reply =
+            wire.run(Command::new(READ_MARKER, [id, &self.script.destination])).await.map_err(marker_failure)?;
         let mut columns = reply.texts.into_iter();
         Ok(columns.next().flatten().map(|rows| (rows, columns.next().flatten())))
+    }
+}
+
+/// Preparing a statement does not try the rights that it needs, but planning it does. Any other error here comes of the
+/// missing values, or of a statement that has no plan.
+async fn check_rights(wire: &mut Wire, query: &Query) -> Result<(), Failure> {
+    let (sql, values) = (format!("EXPLAIN {}", query.sql), vec!["".into(); query.parameters.len()]);
+    let plan = Command { sql: &sql, values, mode: Mode::Nulls };
+    match wire.pipeline(vec![Command::plain("SAVEPOINT plan"), plan]).await {
+        (_, Some(error)) if error.code == INSUFFICIENT_PRIVILEGE => Err(error.into()),
+        _ => wire.run(Command::plain("ROLLBACK TO plan")).await.map(drop),
     }
 }
 

@@ -8,6 +8,7 @@ use std::io;
 
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
+use futures_util::FutureExt;
 use postgres_protocol::message::backend::{DataRowBody, ErrorResponseBody, Header, Message};
 use postgres_protocol::message::frontend;
 use postgres_protocol::{IsNull, Oid};
@@ -44,6 +45,8 @@ pub enum Mode {
     Texts,
     /// Check it against the schema, and do not run it.
     Prepare,
+    /// Run it with NULL in place of each value.
+    Nulls,
 }
 
 #[derive(Default)]
@@ -91,6 +94,9 @@ impl<'a> Command<'a> {
             return Ok(());
         }
         let write = |value: &Cow<str>, out: &mut BytesMut| {
+            if self.mode == Mode::Nulls {
+                return Ok(IsNull::Yes);
+            }
             out.extend_from_slice(value.as_bytes());
             Ok(IsNull::No)
         };
@@ -150,6 +156,19 @@ impl Wire {
         let result = tokio::try_join!(write, reader.replies(&commands, &mut replies));
         *is_ready = result.is_ok();
         (replies, result.map_or_else(Some, |((), error)| error))
+    }
+}
+
+impl Drop for Wire {
+    /// The server logs a complaint about a client that leaves without a word.
+    fn drop(&mut self) {
+        if self.is_ready {
+            let goodbye = self.send(|out| {
+                frontend::terminate(out);
+                Ok(())
+            });
+            let _ = goodbye.now_or_never();
+        }
     }
 }
 

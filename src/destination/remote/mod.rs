@@ -106,7 +106,8 @@ pub fn lock_timeout(script: &Script) -> Duration {
 
 /// The outcome for an event whose marker was there, from the marker's `rows` and `delivery`.
 pub fn already_applied(marker: Option<(String, Option<String>)>, event: &Bindings) -> Result<Outcome, Failure> {
-    let (rows, delivery) = marker.ok_or_else(|| Failure::Conflict("its row of hookbox_applied came and went".into()))?;
+    let (rows, delivery) =
+        marker.ok_or_else(|| Failure::Conflict("its row of hookbox_applied came and went".into()))?;
     Ok(Rows::from_json(&rows)?.into_outcome(delivery.as_ref() != Some(&event.delivery)))
 }
 

@@ -40,7 +40,8 @@ struct Pooled<E: Engine> {
 
 impl<E: Engine> Transport for Pool<E> {
     fn probe(&self) -> BoxFuture<'_, Result<(), String>> {
-        Box::pin(async { self.connect().await.map(drop) })
+        // The idle connections may be all that the server allows.
+        Box::pin(async { if self.idle.lock().is_empty() { self.connect().await.map(drop) } else { Ok(()) } })
     }
 
     fn send<'a>(&'a self, outgoing: Outgoing<'a>) -> BoxFuture<'a, Outcome> {
@@ -120,10 +121,11 @@ impl<E: Engine> Pool<E> {
             return Ok(pooled);
         }
         match self.connect().await {
-            Ok(mut connection) => {
-                let set_up = timeout(CONNECT_TIMEOUT, self.engine.set_up(&mut connection)).await;
+            Ok(connection) => {
+                let mut pooled = Pooled::<E> { connection, opened_at: Instant::now(), _open: self.open.clone() };
+                let set_up = timeout(CONNECT_TIMEOUT, self.engine.set_up(&mut pooled.connection)).await;
                 set_up.map_err(|_| Outcome::Unavailable(silence(CONNECT_TIMEOUT)))??;
-                Ok(Pooled { connection, opened_at: Instant::now(), _open: self.open.clone() })
+                Ok(pooled)
             }
             Err(cause) => self.take_turn().await.ok_or(Outcome::Unreachable(cause)),
         }

@@ -200,7 +200,8 @@ mod tests {
 
     #[test]
     fn postgres_quotes_casts_and_slices_hold_no_parameter_and_end_no_statement() {
-        let plain = r#"SELECT ':id;\', E'\';:id''\'', ":id;", $$:id;'$$, $a$ $$;:id $a$, a$b$, x::type, l[i:key], j ? 'k'"#;
+        let plain =
+            r#"SELECT ':id;\', E'\';:id''\'', ":id;", $$:id;'$$, $a$ $$;:id $a$, a$b$, x::type, l[i:key], j ? 'k'"#;
         assert_eq!(read(plain, Postgres).unwrap(), [plain]);
         let script = "/* /* :id; */ ; */ SELECT :body::jsonb #> :key, :body--:id;\n; ;SELECT ARRAY[:key]";
         assert_eq!(read(script, Postgres).unwrap(), ["SELECT $1::jsonb #> $2, $1 \n", "SELECT ARRAY[$1]"]);

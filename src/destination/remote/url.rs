@@ -184,7 +184,9 @@ mod tests {
     fn a_password_is_decoded_and_is_in_no_error() {
         let address = parse("postgresql://app:p@ss:%2F+@[::1]:6432/shop").unwrap();
         assert_eq!((address.password.unwrap().expose_secret(), address.site.port()), ("p@ss:/+", 6432));
-        for url in ["app:hunter2", "app:12/hunter2@db", "db?password=a@hunter2", "a:hunter2@db?sslmod=x", "a:hunter2@d b"] {
+        for url in
+            ["app:hunter2", "app:12/hunter2@db", "db?password=a@hunter2", "a:hunter2@db?sslmod=x", "a:hunter2@d b"]
+        {
             assert!(parse(&format!("postgres://{url}")).is_err_and(|error| !error.contains("hunter2")), "{url}");
         }
     }
