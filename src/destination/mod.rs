@@ -101,6 +101,9 @@ pub struct Traits {
     pub emit: Option<Name>,
     /// How many copies of a body it makes while it sends one.
     pub body_copies: usize,
+    /// It keeps to `concurrency` by itself, and takes as many events again to have ready. A connection then goes on to
+    /// its next event without waiting for the inbox to record its last.
+    pub reads_ahead: bool,
 }
 
 impl Default for Traits {
@@ -117,6 +120,7 @@ impl Default for Traits {
             method: None,
             emit: None,
             body_copies: 0,
+            reads_ahead: false,
         }
     }
 }
@@ -140,6 +144,7 @@ impl Default for Retry {
 pub struct Common {
     pub name: Name,
     pub sources: Vec<Name>,
+    pub concurrency: usize,
     pub timeout: Duration,
 }
 

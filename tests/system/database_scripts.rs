@@ -159,6 +159,7 @@ fn serialization_failures_in_postgres_cost_no_attempt() {
     hookbox.events(0..40);
     assert_eq!(fates(&hookbox), [GOOD; 40]);
     assert_eq!(database.sql("SELECT balance FROM wallets WHERE name = 'ana'"), ["40"]);
+    assert!((2..=8).contains(&database.connections()), "`concurrency` bounds the connections");
 }
 
 #[test]

@@ -71,7 +71,7 @@ pub fn read<E: Engine>(fields: &mut Fields) -> Result<Box<dyn Kind>, Fault> {
 
 impl<E: Engine> Kind for Settings<E> {
     fn traits(&self) -> Traits {
-        self.script.traits()
+        Traits { reads_ahead: true, ..self.script.traits() }
     }
 
     fn secrets(&self) -> Vec<&Secret> {
@@ -83,7 +83,7 @@ impl<E: Engine> Kind for Settings<E> {
         let address = Address::parse(url.expose_secret(), E::DIALECT, self.ca.clone(), |path| text.resolve(path));
         let address = address.map_err(Fault::at(E::KEY))?;
 
-        let mut queries = Vec::new();
+        let (mut queries, concurrency) = (Vec::new(), common.concurrency);
         let script = Arc::new(self.script.load(common, |text| {
             let statements = reader::split(text, E::DIALECT)?;
             if let Some(refused) = statements.iter().find(|statement| !E::allows(statement)) {
@@ -94,7 +94,7 @@ impl<E: Engine> Kind for Settings<E> {
         })?);
         let (is_remote, timeout) = (!address.is_this_machine(), script.timeout);
         let engine = E::new(address, script, queries).map_err(Fault::at(E::KEY))?;
-        Ok(Arc::new(Pool::new(engine, timeout, is_remote)))
+        Ok(Arc::new(Pool::new(engine, concurrency, timeout, is_remote)))
     }
 }
 

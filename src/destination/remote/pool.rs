@@ -1,11 +1,11 @@
-//! A connection for each event in flight, and what to do when a transaction fails.
+//! A connection for each event that is running, and what to do when a transaction fails.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
 use super::{CONNECT_TIMEOUT, Engine};
@@ -24,6 +24,8 @@ const MOST_CONFLICTS: u32 = 5;
 
 pub struct Pool<E: Engine> {
     engine: E,
+    /// One permit for each event that may run.
+    running: Semaphore,
     timeout: Duration,
     is_remote: bool,
     idle: Mutex<Vec<Pooled<E>>>,
@@ -72,11 +74,21 @@ impl<E: Engine> Transport for Pool<E> {
 }
 
 impl<E: Engine> Pool<E> {
-    pub fn new(engine: E, timeout: Duration, is_remote: bool) -> Self {
-        Self { engine, timeout, is_remote, idle: Mutex::default(), has_idle: Notify::new(), open: Arc::default() }
+    pub fn new(engine: E, concurrency: usize, timeout: Duration, is_remote: bool) -> Self {
+        let running = Semaphore::new(concurrency);
+        Self {
+            engine,
+            running,
+            timeout,
+            is_remote,
+            idle: Mutex::default(),
+            has_idle: Notify::new(),
+            open: Arc::default(),
+        }
     }
 
     async fn deliver(&self, event: &Bindings) -> Outcome {
+        let _permit = self.running.acquire().await;
         let (mut conflicts, mut has_reconnected) = (0, false);
         loop {
             let pooled = match self.acquire().await {

@@ -131,7 +131,7 @@ pub fn split(script: &str, dialect: Dialect) -> Result<Vec<Statement>, String> {
 
 /// A statement as the server takes it.
 pub struct Query {
-    /// With `$1` or `?` in place of each `:name`.
+    /// With a placeholder in place of each `:name`.
     pub sql: String,
     pub parameters: Vec<Parameter>,
     /// Whether it is, or holds, an INSERT, UPDATE, DELETE or the like.
@@ -152,7 +152,8 @@ impl Query {
             let parameter: Parameter = text.parse().map_err(|why| format!("on its line {line}, {why}"))?;
             if dialect == Dialect::Mysql {
                 parameters.push(parameter);
-                sql += "?";
+                // MySQL would infer a bare `?`'s type from its place. A cast would make its collation clash with a column's.
+                sql += "concat(?)";
             } else {
                 let index = parameters.iter().position(|known| *known == parameter).unwrap_or(parameters.len());
                 parameters.extend((index == parameters.len()).then_some(parameter));
@@ -212,7 +213,7 @@ mod tests {
         let plain = r#"SELECT /*+ BKA(t) */ '\':id;?', "\":id;", `:id;\`, @a:=1"#;
         assert_eq!(read(plain, Mysql).unwrap(), [plain]);
         let script = "# it's :id;\nSELECT 1--:key, :key /* /* */-- :id;\n;DO $$";
-        assert_eq!(read(script, Mysql).unwrap(), ["SELECT 1--?, ?   \n", "DO $$"]);
+        assert_eq!(read(script, Mysql).unwrap(), ["SELECT 1--concat(?), concat(?)   \n", "DO $$"]);
     }
 
     #[test]
