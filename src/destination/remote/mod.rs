@@ -12,7 +12,9 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 
 use self::pool::Pool;
-pub use self::reader::{Dialect, Query, tokens, written_tables};
+#[cfg(feature = "mysql")]
+pub use self::reader::written_tables;
+pub use self::reader::{Dialect, Query, tokens};
 pub use self::url::{Address, Tls};
 use super::script::{self, Bindings, Failure, Rows, Script, Statement};
 use super::{Common, Fault, Fields, Kind, Traits, Transport};

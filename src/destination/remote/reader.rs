@@ -3,7 +3,6 @@
 use crate::destination::script::{Parameter, Statement};
 
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(all(feature = "mysql", feature = "postgres")), expect(dead_code))]
 pub enum Dialect {
     Postgres,
     Mysql,
