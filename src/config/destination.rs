@@ -83,6 +83,11 @@ impl Destination {
         })
     }
 
+    /// With `concurrency = 1` nothing is read ahead, so that events keep their order.
+    pub fn most_in_flight(&self) -> usize {
+        if self.traits.reads_ahead && self.concurrency > 1 { 2 * self.concurrency } else { self.concurrency }
+    }
+
     /// Whether a request that arrived with `method` may be sent again when nobody knows if it took effect.
     pub fn may_repeat(&self, method: &Method) -> bool {
         self.idempotent || matches!(*self.traits.method.as_ref().unwrap_or(method), Method::GET | Method::HEAD)

@@ -42,8 +42,9 @@ impl Config {
 
     /// Reads one destination's secrets or script.
     pub fn transport(&self, destination: &Destination) -> Result<Arc<dyn Transport>, ConfigError> {
-        let Destination { name, sources, timeout, kind, .. } = destination;
-        let common = Common { name: name.clone(), sources: sources.clone(), timeout: *timeout };
+        let Destination { name, sources, concurrency, timeout, kind, .. } = destination;
+        let common =
+            Common { name: name.clone(), sources: sources.clone(), concurrency: *concurrency, timeout: *timeout };
         kind.open(common, &self.text).map_err(|fault| destination::error(&self.text, name, fault))
     }
 

@@ -221,7 +221,7 @@ impl Dispatcher {
     fn configure(&mut self, now: Instant, name: &Name) {
         let limits = match (self.settings.config.destinations.get(name), self.settings.transports.get(name)) {
             (Some(destination), Some(transport)) => Limits {
-                concurrency: destination.concurrency,
+                concurrency: destination.most_in_flight(),
                 interval: destination.interval,
                 wait_when_down: destination.wait_when_down,
                 longest_probe_gap: Duration::from_secs(if transport.is_remote() { 15 } else { 1 }),

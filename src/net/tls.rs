@@ -12,7 +12,8 @@ use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signat
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    WantsVerifier,
 };
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -35,15 +36,24 @@ pub enum Trust {
 impl Trust {
     /// Trusts the authorities in a PEM file, and any server that presents one of its certificates as its own.
     pub fn file(path: &Path) -> Result<Self, String> {
+        Self::listed(path, Names::Checked)
+    }
+
+    /// As [`file`](Self::file), whichever host a certificate was issued for.
+    pub fn file_for_any_name(path: &Path) -> Result<Self, String> {
+        Self::listed(path, Names::Ignored)
+    }
+
+    fn listed(path: &Path, names: Names) -> Result<Self, String> {
         let certificates = read_certificates(path)?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
         let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto()).build();
         let chains = chains.map_err(|error| format!("cannot use the certificates in {}: {error}", path.display()))?;
-        Ok(Self::verified_by(Verifier::Listed { certificates, chains }))
+        Ok(Self::verified_by(Verifier::Listed { certificates, chains, names }))
     }
 
-    /// For a connection that never leaves this machine, to an address that the server itself has named.
+    /// For a connection that never leaves this machine, or whose operator asks for encryption alone.
     pub fn anyone() -> Self {
         Self::verified_by(Verifier::Anyone)
     }
@@ -54,7 +64,7 @@ impl Trust {
         )
     }
 
-    pub(super) async fn connect<S: Stream>(&self, host: &str, stream: S) -> io::Result<TlsStream<S>> {
+    pub async fn connect<S: Stream>(&self, host: &str, stream: S) -> io::Result<TlsStream<S>> {
         let config = match self {
             Self::System => SYSTEM.lock().get_or_insert_with(|| (client_trusting(None), Instant::now())).0.clone(),
             Self::Only(config) => config.clone(),
@@ -78,7 +88,14 @@ enum Verifier {
     Listed {
         certificates: Vec<CertificateDer<'static>>,
         chains: Arc<WebPkiServerVerifier>,
+        names: Names,
     },
+}
+
+#[derive(Debug, PartialEq)]
+enum Names {
+    Checked,
+    Ignored,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -91,8 +108,16 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self {
-            Self::Listed { certificates, chains } if !certificates.contains(certificate) => {
-                chains.verify_server_cert(certificate, intermediates, name, ocsp, now)
+            Self::Listed { certificates, chains, names } if !certificates.contains(certificate) => {
+                match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+                    // The name is checked last, once the chain has passed.
+                    Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }))
+                        if *names == Names::Ignored =>
+                    {
+                        Ok(ServerCertVerified::assertion())
+                    }
+                    verdict => verdict,
+                }
             }
             _ => Ok(ServerCertVerified::assertion()),
         }

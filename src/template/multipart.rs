@@ -16,40 +16,34 @@ pub fn boundary(content_type: &[u8]) -> Option<&[u8]> {
 
 /// The first value of a field. A part that the body's end cuts short has none.
 pub fn field<'a>(body: &'a [u8], boundary: &[u8], name: &str) -> Option<&'a [u8]> {
+    fields(body, boundary).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+}
+
+/// Each field's name and value.
+pub fn fields<'a>(body: &'a [u8], boundary: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
     let delimiter = [b"--", boundary].concat();
-    let is_own_line = |&at: &usize| {
-        let after = &body[at + delimiter.len()..];
+    let length = delimiter.len();
+    let is_own_line = move |&at: &usize| {
+        let after = &body[at + length..];
         (at == 0 || body[at - 1] == b'\n')
             && (after.starts_with(b"--") || after.first().is_none_or(u8::is_ascii_whitespace))
     };
-    let mut delimiters = memmem::find_iter(body, &delimiter).filter(is_own_line);
-    let mut start = delimiters.next()?;
-    for end in delimiters {
-        let part = &body[start + delimiter.len()..end];
-        if part.starts_with(b"--") {
-            break;
-        }
-        if let Some(value) = value_if_named(part, name) {
-            return Some(value);
-        }
-        start = end;
-    }
-    None
+    let mut delimiters = memmem::find_iter(body, &delimiter).into_owned().filter(is_own_line);
+    let mut start = delimiters.next().unwrap_or_default();
+    let parts = delimiters.map(move |end| &body[std::mem::replace(&mut start, end) + length..end]);
+    parts.take_while(|part| !part.starts_with(b"--")).filter_map(name_and_value)
 }
 
 /// `part` runs from the end of one delimiter to the start of the next.
-fn value_if_named<'a>(part: &'a [u8], name: &str) -> Option<&'a [u8]> {
+fn name_and_value(part: &[u8]) -> Option<(&[u8], &[u8])> {
     let part = &part[memchr::memchr(b'\n', part)? + 1..];
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let Ok(httparse::Status::Complete((value_at, headers))) = httparse::parse_headers(part, &mut headers) else {
         return None;
     };
     let disposition = headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-disposition"))?;
-    if parameter(disposition.value, "name")? != name.as_bytes() {
-        return None;
-    }
-    let value = &part[value_at..];
-    Some(value.strip_suffix(b"\r\n").or(value.strip_suffix(b"\n")).unwrap_or(value))
+    let (name, value) = (parameter(disposition.value, "name")?, &part[value_at..]);
+    Some((name, value.strip_suffix(b"\r\n").or(value.strip_suffix(b"\n")).unwrap_or(value)))
 }
 
 /// The value of `; name=value` in a header, without its quotes.

@@ -137,6 +137,15 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// Visits the name and value of every field that [`form`](Self::form) can read.
+    pub fn for_each_field(&self, mut visit: impl FnMut(&[u8], &[u8])) {
+        match self.boundary() {
+            Some(boundary) => multipart::fields(self.body, boundary).for_each(|(name, value)| visit(name, value)),
+            None if json::looks_like(self.body) => {}
+            None => form::fields(self.body).for_each(|(name, value)| visit(&name, &form::decode(value))),
+        }
+    }
+
     /// What parts a multipart form. `None` also for a body that is labelled as one and is not.
     pub fn boundary(&self) -> Option<&'a [u8]> {
         let boundary = multipart::boundary(self.request.headers.get(CONTENT_TYPE)?.as_bytes())?;

@@ -18,6 +18,8 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("ordered", "in order within each of 10,000 entities", |b| Box::pin(ordered(b))).against("deliver"),
     Scenario::new("blocked", "the same, with 100,000 events behind one", |b| Box::pin(blocked(b))).against("ordered"),
     Scenario::new("ledger", "a payment, a credit in SQLite, a callback", |b| Box::pin(ledger::run(b))).against("ack"),
+    #[cfg(feature = "postgres")]
+    Scenario::new("postgres", "a ledger beside pgbench; needs postgresql", |b| Box::pin(super::postgres::run(b))),
     #[cfg(feature = "nats")]
     Scenario::new("nats", "into a JetStream stream; needs nats-server", |b| Box::pin(super::nats::run(b)))
         .against("deliver"),

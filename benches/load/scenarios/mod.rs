@@ -6,6 +6,8 @@ mod large;
 mod ledger;
 #[cfg(feature = "nats")]
 mod nats;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod strain;
 mod wide;
 
