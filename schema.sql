@@ -8,7 +8,8 @@ CREATE TABLE inbox (
     revision      INTEGER NOT NULL, -- rises with each commit that adds an event or changes a delivery's status
     recount_below INTEGER NOT NULL, -- the revision of the last restore or new configuration, which outdates a count
     config_digest BLOB,             -- of the configuration that a server last ran on
-    trusted_time  INTEGER           -- the latest time that a running server has vouched for; retention goes by it
+    trusted_time  INTEGER,          -- the latest time that a running server has vouched for; retention goes by it
+    tallied_seq   INTEGER           -- the last event that `tallies` counts
 ) STRICT;
 
 -- Every source that a server has run with, so that one which has left the configuration keeps its retention.
@@ -73,7 +74,8 @@ CREATE TABLE events (
     parent      INTEGER,             -- the event whose script emitted this one
     note        TEXT,                -- why its body could not be split
     plain_bytes INTEGER,             -- the size of its request's body once inflated; null if format 1 stored it
-    revision    INTEGER              -- inbox.revision at its arrival; null likewise
+    revision    INTEGER,             -- inbox.revision at its arrival; null likewise
+    dismissed   INTEGER              -- set once an operator has discarded it as a duplicate
 ) STRICT;
 
 CREATE INDEX events_by_source ON events (source);
@@ -219,7 +221,8 @@ CREATE TABLE unsent_states (
 
 CREATE INDEX unsent_states_by_destination ON unsent_states (destination);
 
--- What happened at each source, by the minute, by the hour and in all. A crash can lose the last second.
+-- What happened at each source, by the minute, by the hour and in all. A crash can lose the last second,
+-- but for its events: the next start counts those after inbox.tallied_seq.
 CREATE TABLE tallies (
     span_seconds INTEGER NOT NULL, -- 60, 3600, or 0 for all time
     starts_at    INTEGER NOT NULL,
@@ -231,6 +234,12 @@ CREATE TABLE tallies (
     unsplit      INTEGER NOT NULL,
     last_seen_at INTEGER,
     PRIMARY KEY (span_seconds, starts_at, source)
+) STRICT, WITHOUT ROWID;
+
+-- What each source's requests have lately shown, so that a problem outlives a restart: see activity::Symptoms.
+CREATE TABLE symptoms (
+    source TEXT PRIMARY KEY,
+    json   TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- What operators have done.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::{Item, Name, Place, Request};
 use crate::template::{Names, Scope, Template};
@@ -13,13 +15,26 @@ pub struct Rule {
     destination: Name,
     types: Vec<WildMatch>,
     conditions: Vec<(Template, Vec<WildMatch>)>,
+    fingerprint: u64,
+}
+
+/// Why a destination does not take an event.
+#[derive(Serialize, Deserialize)]
+pub struct Objection {
+    pub destination: Name,
+    /// As the configuration has it.
+    pub rule: String,
+    /// What the event has there.
+    pub found: Option<String>,
 }
 
 impl Rule {
     pub fn new(destination: Name, types: &[String], conditions: Vec<(Template, Vec<String>)>) -> Self {
         let globs = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        let texts: Vec<_> = conditions.iter().map(|(template, patterns)| (template.to_string(), patterns)).collect();
+        let fingerprint = xxh3_64(format!("{types:?} {texts:?}").as_bytes());
         let conditions = conditions.into_iter().map(|(template, patterns)| (template, globs(&patterns))).collect();
-        Self { destination, types: globs(types), conditions }
+        Self { destination, types: globs(types), conditions, fingerprint }
     }
 
     pub fn has_conditions(&self) -> bool {
@@ -30,11 +45,22 @@ impl Rule {
         self.types.is_empty() || Item::type_names(kind).any(|name| any_matches(&self.types, name))
     }
 
-    /// A template with an absent part matches nothing, not even `*`.
-    fn holds(&self, scope: &Scope) -> bool {
+    /// The first condition that does not hold. A template with an absent part matches nothing, not even `*`.
+    fn unmet(&self, scope: &Scope) -> Option<&(Template, Vec<WildMatch>)> {
         self.conditions
             .iter()
-            .all(|(template, globs)| template.render(scope).is_some_and(|text| any_matches(globs, &text)))
+            .find(|(template, globs)| !template.render(scope).is_some_and(|text| any_matches(globs, &text)))
+    }
+
+    fn objection(&self, kind: &str, scope: &Scope) -> Option<Objection> {
+        let list = |globs: &[WildMatch]| globs.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let (rule, found) = if self.takes_type(kind) {
+            let (template, globs) = self.unmet(scope)?;
+            (format!("match = {{ \"{template}\" = {:?} }}", list(globs)), template.render(scope))
+        } else {
+            (format!("types = {:?}", list(&self.types)), Some(kind.to_owned()).filter(|kind| !kind.is_empty()))
+        };
+        Some(Objection { destination: self.destination.clone(), rule, found })
     }
 }
 
@@ -50,6 +76,16 @@ impl Routes {
     /// If not, a [`Router`] never looks at the request.
     pub fn read_the_request(&self) -> bool {
         self.0.iter().any(|rule| rule.has_conditions())
+    }
+
+    /// Changes with any rule's `types` or `match`.
+    pub fn fingerprint(&self) -> u64 {
+        self.0.iter().fold(0, |sum, rule| sum.wrapping_add(rule.fingerprint))
+    }
+
+    /// One for each destination that does not take the event.
+    pub fn objections(&self, kind: &str, event: &Scope) -> Vec<Objection> {
+        self.0.iter().filter_map(|rule| rule.objection(kind, event)).collect()
     }
 
     /// For the items of one request. `plain` is its body after inflating.
@@ -70,7 +106,7 @@ impl Router<'_> {
     pub fn destinations(&mut self, kind: &str, place: &Place) -> Vec<Name> {
         let names = Names { kind, ..self.names };
         let wanted_in = |scope: &Scope| {
-            let wanting = self.routes.0.iter().filter(|rule| rule.takes_type(kind) && rule.holds(scope));
+            let wanting = self.routes.0.iter().filter(|rule| rule.takes_type(kind) && rule.unmet(scope).is_none());
             wanting.map(|rule| rule.destination.clone()).collect()
         };
         if self.routes.read_the_request() {

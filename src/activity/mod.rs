@@ -2,8 +2,10 @@
 
 mod feed;
 mod refusals;
+mod symptoms;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -12,10 +14,13 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 pub use self::feed::{Feed, News, Note};
 pub use self::refusals::{Refusal, Refusals};
+pub use self::symptoms::{Fingerprints, Rejecting, STRAYS, Stray, Symptoms};
 use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Status, Tally, rough};
 
 /// The topic in [`Board::troubles`] for a reload that did not take full effect.
 pub const RELOAD_TOPIC: &str = "config.reload";
+/// The same for a reload that was refused.
+pub const REJECTED_TOPIC: &str = "config.rejected";
 
 pub struct Activity {
     pub feed: Feed,
@@ -31,7 +36,9 @@ pub struct Activity {
 pub struct Board {
     /// Since the database was created.
     pub tallies: BTreeMap<Name, Tally>,
+    /// A source is here, if only with zeros, while the database lacks any of its counts or symptoms.
     unsaved: BTreeMap<Name, Tally>,
+    pub symptoms: BTreeMap<Name, Symptoms>,
     /// By source and result, since the server started.
     pub requests: BTreeMap<(Option<Name>, &'static str), u64>,
     /// By destination and result, since the server started.
@@ -84,7 +91,7 @@ impl Health {
 }
 
 impl Board {
-    fn count(&mut self, source: &Name, more: Tally) {
+    pub fn count(&mut self, source: &Name, more: Tally) {
         for tallies in [&mut self.tallies, &mut self.unsaved] {
             tallies.entry(source.clone()).or_default().add(&more);
         }
@@ -94,26 +101,47 @@ impl Board {
         self.destinations.entry(destination.clone()).or_default()
     }
 
-    /// The counts that have not been written to the database yet.
-    pub fn take_unsaved(&mut self) -> BTreeMap<Name, Tally> {
-        std::mem::take(&mut self.unsaved)
+    /// For changing them.
+    fn symptoms_of(&mut self, source: &Name) -> &mut Symptoms {
+        self.unsaved.entry(source.clone()).or_default();
+        self.symptoms.entry(source.clone()).or_default()
     }
 
-    pub fn put_back_unsaved(&mut self, tallies: BTreeMap<Name, Tally>) {
-        for (source, mut tally) in tallies {
-            tally.add(&self.unsaved.remove(&source).unwrap_or_default());
-            self.unsaved.insert(source, tally);
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+}
+
+/// It goes back on the board if it is dropped before it is [saved](Self::saved).
+pub struct Unsaved {
+    pub tallies: BTreeMap<Name, Tally>,
+    pub symptoms: BTreeMap<Name, Symptoms>,
+    activity: Arc<Activity>,
+}
+
+impl Unsaved {
+    pub fn saved(mut self) {
+        self.tallies.clear();
+    }
+}
+
+impl Drop for Unsaved {
+    fn drop(&mut self) {
+        let mut board = self.activity.board();
+        for (source, mut tally) in std::mem::take(&mut self.tallies) {
+            tally.add(&board.unsaved.remove(&source).unwrap_or_default());
+            board.unsaved.insert(source, tally);
         }
     }
 }
 
 impl Activity {
-    pub fn new(tallies: BTreeMap<Name, Tally>) -> Self {
+    pub fn new(tallies: BTreeMap<Name, Tally>, symptoms: BTreeMap<Name, Symptoms>) -> Self {
         Self {
             feed: Feed::default(),
             acknowledgement_seconds: Histogram::new(exponential_buckets(0.0005, 2.0, 14)),
             delivery_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 13)),
-            board: Mutex::new(Board { tallies, ..Board::default() }),
+            board: Mutex::new(Board { tallies, symptoms, ..Board::default() }),
         }
     }
 
@@ -123,19 +151,42 @@ impl Activity {
     }
 
     /// An authentic request, or an event from inside, has been committed.
-    pub fn stored(&self, source: &Name, result: &'static str, tally: Tally) {
+    pub fn stored(&self, source: &Name, result: &'static str, tally: Tally, is_routed: bool) {
         let mut board = self.board();
         board.count(source, tally);
         *board.requests.entry((Some(source.clone()), result)).or_default() += 1;
-        board.refusals.end_streak(source);
+        let symptoms = board.symptoms_of(source);
+        tally.last_seen_at.into_iter().for_each(|at| symptoms.authentic(at));
+        symptoms.stored(&tally, is_routed);
         drop(board);
         self.feed.announce_events();
     }
 
-    pub fn shook_hands(&self, source: &Name) {
+    pub fn shook_hands(&self, source: &Name, at: Timestamp) {
         let mut board = self.board();
         *board.requests.entry((Some(source.clone()), "handshake")).or_default() += 1;
-        board.refusals.end_streak(source);
+        board.symptoms_of(source).authentic(at);
+    }
+
+    /// A request that is signed as those of `source` are has come to a path that no source has.
+    pub fn strayed(&self, source: &Name, stray: Stray) {
+        self.board().symptoms_of(source).strayed(stray);
+    }
+
+    pub fn reconfigured(&self, source: &Name, settings: Fingerprints) {
+        let mut board = self.board();
+        let is_known = board.symptoms.contains_key(source);
+        if board.symptoms.entry(source.clone()).or_default().reconfigure(settings) && is_known {
+            board.symptoms_of(source);
+        }
+    }
+
+    /// The counts and symptoms that have not been written to the database yet.
+    pub fn take_unsaved(self: &Arc<Self>) -> Unsaved {
+        let mut board = self.board();
+        let tallies = std::mem::take(&mut board.unsaved);
+        let symptoms = tallies.keys().filter_map(|name| Some((name.clone(), board.symptoms.get(name)?.clone())));
+        Unsaved { symptoms: symptoms.collect(), tallies, activity: self.clone() }
     }
 
     pub fn refused(&self, refusal: Refusal) {
@@ -145,6 +196,9 @@ impl Activity {
         board.refusals.add(refusal.clone());
         if let Some(source) = &refusal.source {
             board.count(source, Tally { refused: 1, ..Tally::default() });
+            if refusal.is_rejection() {
+                board.symptoms_of(source).rejected(&refusal);
+            }
             drop(board);
             tracing::warn!("source {source}: answered {} to {}: {}", refusal.status, refusal.client, refusal.cause);
         }

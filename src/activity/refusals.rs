@@ -20,6 +20,9 @@ pub struct Refusal {
     pub cause: String,
     /// How often this cause has come up; `at` and `client` are the last one's.
     pub count: u64,
+    /// It carried its provider's signature or token, right or wrong, as a scanner's request does not.
+    #[serde(rename = "signed")]
+    pub is_signed: bool,
 }
 
 impl Refusal {
@@ -27,33 +30,26 @@ impl Refusal {
     pub fn is_rejection(&self) -> bool {
         matches!(self.status, 401 | 403 | 413)
     }
+
+    /// A cause may hold a number that differs each time, such as the seconds of a clock's skew.
+    fn has_same_cause(&self, other: &Self) -> bool {
+        let is_word = |byte: &u8| self.status != 401 || !byte.is_ascii_digit();
+        self.cause.bytes().filter(is_word).eq(other.cause.bytes().filter(is_word))
+    }
 }
 
 #[derive(Default)]
 pub struct Refusals {
     recent: BTreeMap<Option<Name>, VecDeque<Refusal>>,
-    /// Refusals since each source's last authentic request.
-    streaks: BTreeMap<Name, u64>,
 }
 
 impl Refusals {
     pub(super) fn add(&mut self, mut refusal: Refusal) {
-        if let Some(source) = refusal.source.as_ref().filter(|_| refusal.is_rejection()) {
-            *self.streaks.entry(source.clone()).or_default() += 1;
-        }
         let recent = self.recent.entry(refusal.source.clone()).or_default();
-        let same = recent.iter().position(|earlier| earlier.cause == refusal.cause);
+        let same = recent.iter().position(|earlier| earlier.has_same_cause(&refusal));
         refusal.count += same.and_then(|index| recent.remove(index)).map_or(0, |earlier| earlier.count);
         recent.truncate(KEPT_PER_SOURCE - 1);
         recent.push_front(refusal);
-    }
-
-    pub(super) fn end_streak(&mut self, source: &str) {
-        self.streaks.remove(source);
-    }
-
-    pub fn streak(&self, source: &str) -> u64 {
-        self.streaks.get(source).copied().unwrap_or(0)
     }
 
     /// Newest first.

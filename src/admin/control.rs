@@ -5,10 +5,12 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::ops::{ConfigFile, Reloads};
 use super::{Admin, Error, Operation, Result, Running, ops};
 use crate::config::Config;
 use crate::inbox::Inbox;
@@ -22,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_mins(1);
 const VERSION: &str = "2 ";
 
 /// Answers commands until the process ends. It does not keep the inbox open.
-pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
+pub fn serve(inbox: &Arc<Inbox>, server: Running, reloads: Reloads) -> io::Result<()> {
     let listener = inbox.store.dir().with_socket(|path| {
         // The last server may have left its socket behind.
         let _ = std::fs::remove_file(path);
@@ -31,9 +33,9 @@ pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
     let inbox = Arc::downgrade(inbox);
     let accept = move || {
         for stream in listener.incoming() {
-            let inbox = inbox.clone();
-            let answering =
-                stream.and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &inbox, server)));
+            let (inbox, reloads) = (inbox.clone(), reloads.clone());
+            let answering = stream
+                .and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &inbox, server, reloads)));
             if answering.is_err() {
                 thread::sleep(Duration::from_millis(50));
             }
@@ -42,14 +44,14 @@ pub fn serve(inbox: &Arc<Inbox>, server: Running) -> io::Result<()> {
     thread::Builder::new().name("control".into()).spawn(accept).map(drop)
 }
 
-fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running) -> io::Result<()> {
+fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running, reloads: Reloads) -> io::Result<()> {
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.set_write_timeout(Some(TIMEOUT))?;
     let mut lines = BufReader::new(stream).lines();
     let (Some(name), Some(request)) = (lines.next().transpose()?, lines.next().transpose()?) else { return Ok(()) };
     let Some(inbox) = inbox.upgrade() else { return Ok(()) };
     let result = ops::run_json(
-        &Admin { inbox, server: Some(server), via: "cli" },
+        &Admin { inbox, server: Some(server), via: "cli", reloads: Some(reloads) },
         name.strip_prefix(VERSION).unwrap_or(""),
         &request,
     );
@@ -60,15 +62,28 @@ fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running) -> io::
 pub struct Client {
     pub config: Arc<Config>,
     pub clock: Clock,
+    /// What is wrong with the file. `config` then knows only where its server runs.
+    pub mistake: Option<String>,
 }
 
 impl Client {
+    /// For the server that runs on the file at `path`, if there is one, whatever that file holds now.
+    pub fn past_mistake(path: &Path, mistake: String, clock: Clock) -> Option<Self> {
+        let stand_ins = Config::stand_ins(path).ok()?.into_iter().filter(|config| config.data_dir.is_dir());
+        let mut clients = stand_ins.map(|config| Self { config: config.into(), clock, mistake: Some(mistake.clone()) });
+        let real = |file: &Path| file.canonicalize().or_else(|_| std::path::absolute(file)).ok();
+        clients.find(|client| client.call(ConfigFile).is_ok_and(|file| real(&file) == real(path)))
+    }
+
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         let dir = DataDir::new(&self.config.data_dir)?;
         let started = Instant::now();
         loop {
             if let Ok(stream) = dir.connect() {
                 return ask(&stream, &operation);
+            }
+            if let Some(mistake) = &self.mistake {
+                return Err(Error::Usage(mistake.clone()));
             }
             // The lock is held for this one call, so a server can start between two pages.
             let mut lock = dir.lock_shared()?;
@@ -80,7 +95,7 @@ impl Client {
             if let Some(_lock) = lock {
                 let checkpoints = if self.config.checkpoint { Checkpoints::Inline } else { Checkpoints::External };
                 let inbox = Arc::new(Inbox::new(self.config.clone(), &dir, checkpoints, self.clock)?);
-                return operation.run(&Admin { inbox, server: None, via: "cli" });
+                return operation.run(&Admin { inbox, server: None, via: "cli", reloads: None });
             }
             if started.elapsed() > DataDir::LOCK_TIMEOUT {
                 let dir = dir.path().display();

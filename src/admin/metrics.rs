@@ -49,8 +49,20 @@ pub fn render(admin: &Admin) -> anyhow::Result<String> {
     let activity = &admin.inbox.activity;
     let snapshot = Snapshot::take(&admin.inbox, admin.server.map(|server| server.started_at))?;
     let board = activity.board();
-    let (requests, attempts) = (board.requests.clone(), board.attempts.clone());
+    let (mut requests, mut attempts) = (board.requests.clone(), board.attempts.clone());
     drop(board);
+    // Prometheus sees no rise in a series that first appears above zero.
+    for source in snapshot.sources.iter().map(|source| Some(source.name.clone())).chain([None]) {
+        let results = ["refused", "unavailable", "accepted", "duplicate", "handshake"];
+        for result in results.into_iter().take(if source.is_some() { results.len() } else { 2 }) {
+            requests.entry((source.clone(), result)).or_default();
+        }
+    }
+    for destination in &snapshot.destinations {
+        for result in ["delivered", "retry", "dead", "discarded"] {
+            attempts.entry((destination.name.clone(), result)).or_default();
+        }
+    }
 
     let mut metrics = Metrics(Registry::with_prefix("hookbox"));
     let requests = requests.iter().map(|((source, result), count)| {
@@ -78,6 +90,12 @@ pub fn render(admin: &Admin) -> anyhow::Result<String> {
     metrics.gauges("oldest_waiting_seconds", "Age of the oldest pending delivery", each(&age));
     metrics.gauges("destination_down", "Whether a destination is down", each(&|it| it.down.into()));
     metrics.gauges("destination_paused", "Whether a destination is paused", each(&|it| it.paused.into()));
+    metrics.gauges("in_flight", "Attempts under way", each(&|it| it.in_flight));
+    let states = snapshot
+        .destinations
+        .iter()
+        .map(|it| (labels([("destination", &it.name), ("state", &it.state.to_string())]), 1));
+    metrics.gauges("destination_state", "Each destination's state, as hookbox status shows it", states);
     let dead = snapshot.destinations.iter().flat_map(|it| {
         [Reason::Rejected, Reason::Unknown, Reason::Exhausted].map(|reason| {
             (

@@ -25,6 +25,8 @@ pub struct Admin {
     pub server: Option<Running>,
     /// For the log of actions: `cli`, `panel` or `api`.
     pub via: &'static str,
+    /// Set for the commands that a running server answers.
+    pub reloads: Option<ops::Reloads>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

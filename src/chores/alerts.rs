@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::problems::{BEHIND, DEAD, DISK_LOW, DOWN, REJECTING, SILENT};
+use super::problems::{BEHIND, DEAD, DOWN, FAILING, ORPHANED};
 use super::{Problem, Snapshot, problems};
 use crate::inbox::{Inbox, OwnEvent, Routed};
 
@@ -42,11 +42,10 @@ struct Alert {
 impl Alerts {
     pub fn observe(&mut self, snapshot: &Snapshot) {
         let current = problems(snapshot);
-        let holding = |kind: &str, subject: &Option<String>| {
-            current.iter().find(|now| now.kind == kind && now.subject == *subject)
-        };
-        let destination =
-            |subject: &Option<String>| snapshot.destinations.iter().find(|it| Some(&*it.name) == subject.as_deref());
+        let by_kind: BTreeMap<_, _> = current.iter().map(|it| ((it.kind.clone(), it.subject.clone()), it)).collect();
+        let holding = |kind: &str, subject: &Option<String>| by_kind.get(&(kind.to_owned(), subject.clone()));
+        let by_name: BTreeMap<_, _> = snapshot.destinations.iter().map(|it| (&*it.name, it)).collect();
+        let destination = |subject: &Option<String>| by_name.get(subject.as_deref()?).copied();
 
         let cleared: Vec<_> = self.raised.extract_if(.., |(kind, subject)| holding(kind, subject).is_none()).collect();
         for (_, subject) in cleared.into_iter().filter(|(kind, _)| kind == DOWN) {
@@ -59,9 +58,11 @@ impl Alerts {
             let mut is_new = || self.raised.insert((problem.kind.clone(), problem.subject.clone()));
             let count = match (problem.kind.as_str(), destination(&problem.subject)) {
                 (DEAD, Some(it)) => it.deaths - self.deaths.insert(it.name.to_string(), it.deaths).unwrap_or(0),
-                (DOWN | BEHIND, Some(it)) => u64::from(it.pending_events > 0 && is_new()),
-                (REJECTING | SILENT | DISK_LOW, _) => u64::from(is_new()),
-                _ => 0,
+                (DOWN, Some(it)) => u64::from(it.is_down_for_long && it.pending_events > 0 && is_new()),
+                (FAILING | BEHIND, Some(it)) => u64::from(it.pending_events > 0 && is_new()),
+                // The operator has just brought the first about, and an alert needs the writer that the others lack.
+                (ORPHANED | "server.stalled" | "store.failing", _) => 0,
+                _ => u64::from(is_new()),
             };
             if count > 0 {
                 self.fold(problem, count);
@@ -87,9 +88,11 @@ impl Alerts {
             let Folded { count, texts, .. } =
                 std::mem::replace(folded, Folded { last_sent: Some(now), ..Folded::default() });
             let lead = was_held.then(|| format!("{count} more {kind} since the last alert."));
-            let lines = texts
-                .values()
-                .map(|(text, holds)| if *holds { text.clone() } else { format!("Since cleared: {text}") });
+            let lines = texts.iter().map(|(subject, (text, holds))| match subject {
+                _ if *holds => text.clone(),
+                Some(subject) => format!("{subject} has had {kind}, which has cleared since. Nothing needs doing."),
+                None => format!("{kind} has cleared since. Nothing needs doing."),
+            });
             let text = lead.into_iter().chain(lines).collect::<Vec<_>>().join("\n");
             Alert { kind: kind.clone(), text, count, subjects: texts.into_keys().flatten().collect() }
         };
@@ -161,5 +164,14 @@ mod tests {
         assert_eq!(counts_at(300, 50), [49]);
         assert!(counts_at(900, 50).is_empty());
         assert_eq!(counts_at(901, 51), [1]);
+    }
+
+    #[test]
+    fn what_has_cleared_while_it_was_folded_asks_for_nothing() {
+        let mut alerts = Alerts::default();
+        alerts.observe(&with_dead(1));
+        alerts.observe(&with_dead(0));
+        let text = &alerts.take_due(Instant::now())[0].text;
+        assert!(text.contains("cleared") && !text.contains("replay"), "{text}");
     }
 }

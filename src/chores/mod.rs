@@ -1,6 +1,7 @@
 //! The server's background work: watching for problems, and retention. Each has a thread, so neither delays the other.
 
 mod alerts;
+mod health;
 mod problems;
 mod retention;
 mod snapshot;
@@ -13,11 +14,12 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use self::alerts::Alerts;
+pub use self::health::{DestinationStatus, State};
 pub use self::problems::{Problem, notes, problems};
 pub use self::retention::Pass;
-pub use self::snapshot::{DestinationStatus, Snapshot, SourceStatus};
+pub use self::snapshot::{Snapshot, SourceStatus};
 use crate::inbox::Inbox;
-use crate::store::{queue, tallies};
+use crate::store::queue;
 
 const TICK: Duration = Duration::from_millis(500);
 /// How often the trusted time is saved while webhooks arrive.
@@ -59,8 +61,8 @@ impl Drop for Chores {
 
 fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
     let (mut alerts, mut clocks) = (Alerts::default(), Clocks(started_at, Instant::now()));
-    let (mut rest, mut remembered) = (TICK, Instant::now());
-    while shift.rest(rest) {
+    let (mut next_look, mut remembered) = (Instant::now(), Instant::now());
+    while shift.rest(TICK) {
         let started = Instant::now();
         let jump = clocks.jump(inbox);
         if jump < SignedDuration::from_secs(-2) {
@@ -76,12 +78,15 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
             drop(inbox.remember());
         }
         let looking = Instant::now();
+        if looking < next_look {
+            continue;
+        }
         match Snapshot::take(inbox, Some(started_at)) {
             Ok(snapshot) => alerts.observe(&snapshot),
             Err(error) => tracing::error!("{error:#}"),
         }
         // With thousands of destinations a look takes a while, and is taken less often.
-        rest = (looking.elapsed() * 200).clamp(TICK, 20 * TICK);
+        next_look = looking + (looking.elapsed() * 200).min(20 * TICK);
         alerts.send_due(inbox, Instant::now());
     }
     alerts.send_all(inbox);
@@ -92,18 +97,12 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
 /// Also finds out when a database that could not be written can be again, with no webhook to try it.
 /// Returns whether there was anything to save.
 fn save_tallies(inbox: &Inbox) -> bool {
-    let mut unsaved = inbox.activity.board().take_unsaved();
-    if inbox.store.failure().is_some() {
-        unsaved.entry(inbox.config().alerts().name.clone()).or_default();
+    let is_due = inbox.activity.board().has_unsaved() || inbox.store.failure().is_some();
+    if is_due {
+        // What cannot be saved now stays on the board.
+        let _ = inbox.save_tallies().wait();
     }
-    if unsaved.is_empty() {
-        return false;
-    }
-    let copy = unsaved.clone();
-    if inbox.store.write(move |tx| tallies::add(tx, &copy)).wait().is_err() {
-        inbox.activity.board().put_back_unsaved(unsaved);
-    }
-    true
+    is_due
 }
 
 fn prune(inbox: &Inbox, shift: &Shift, _: Timestamp) {

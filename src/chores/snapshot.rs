@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::activity::{Cause, Down, Health, Refusal};
-use crate::config::Config;
+use super::health::{self, DestinationStatus};
+use crate::activity::{Refusal, Rejecting, Stray, Symptoms};
 use crate::inbox::Inbox;
-use crate::model::{ALERT_SOURCE, Count, Name, Reason, Status, Tally};
-use crate::store::queue::{self, Holder};
-use crate::store::{self, Connection, attempts, totals};
+use crate::model::{ALERT_SOURCE, Name, Tally};
+use crate::store::{self, Connection, queue, variants};
+
+/// How many of a source's variants a quick look counts.
+const VARIANTS_COUNTED: u32 = 1000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -24,6 +26,8 @@ pub struct Snapshot {
     pub disk: Disk,
     /// What is wrong with the server itself, by topic.
     pub troubles: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub(super) start_command: &'static str,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -34,45 +38,24 @@ pub struct SourceStatus {
     pub path: Option<String>,
     #[serde(flatten)]
     pub tally: Tally,
-    /// Stored events that reuse a key for different bytes.
+    /// Stored events that reuse a key for different bytes, and have been neither replayed nor discarded.
     pub variants: u64,
     /// Refusals since the last authentic request.
     pub refused_in_a_row: u64,
     /// When silence becomes a problem.
     pub expected_by: Option<Timestamp>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct DestinationStatus {
-    pub name: Name,
-    /// False if it has left the configuration and still has deliveries that are pending or dead.
-    pub configured: bool,
-    pub paused: bool,
-    pub down: bool,
-    pub down_since: Option<Timestamp>,
-    pub down_cause: Option<String>,
-    /// The attempts a second to which it has slowed delivery, by a 429 or a `Retry-After`.
-    pub slowed_to: Option<f64>,
-    pub in_flight: u64,
-    pub delivered: u64,
-    pub pending: u64,
-    pub dead: u64,
-    pub dead_by_reason: BTreeMap<Reason, u64>,
-    /// What went wrong for the latest dead letter.
-    pub last_failure: Option<String>,
-    /// Pending deliveries whose source has left the configuration.
-    pub orphans: BTreeMap<Name, u64>,
-    pub oldest_waiting_since: Option<Timestamp>,
-    /// When the oldest waiting delivery becomes a problem.
-    pub behind_at: Option<Timestamp>,
-    pub holder: Option<Holder>,
-    /// Volatile values that it did not take, and the last cause.
-    pub dropped_states: (u64, String),
-    /// Pending deliveries that are not alerts. Trouble with alerts alone raises no alert.
     #[serde(skip)]
-    pub(super) pending_events: u64,
+    pub(super) latest_variant: u64,
     #[serde(skip)]
-    pub(super) deaths: u64,
+    pub(super) rejecting: Option<Rejecting>,
+    /// How many events it has had, if it has destinations and they took none.
+    #[serde(skip)]
+    pub(super) only_unrouted: u64,
+    /// Requests that it could not parse, since the last that it could.
+    #[serde(skip)]
+    pub(super) unparsed: u64,
+    #[serde(skip)]
+    pub(super) strays: Vec<Stray>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,18 +75,29 @@ impl Snapshot {
     /// Cheap enough to take twice a second. `started_at` is `None` if no server runs.
     pub fn take(inbox: &Inbox, started_at: Option<Timestamp>) -> anyhow::Result<Self> {
         let (config, dir) = (inbox.config(), inbox.store.dir());
+        let (at, no_symptoms) = (inbox.store.now(), Symptoms::default());
         let board = inbox.activity.board();
         let sources = config.sources.values().map(|source| {
             let (endpoint, tally) =
                 (source.endpoint.as_ref(), board.tallies.get(&source.name).copied().unwrap_or_default());
             let every = endpoint.and_then(|endpoint| endpoint.expect_every);
+            let symptoms = board.symptoms.get(&source.name).unwrap_or(&no_symptoms);
             SourceStatus {
                 name: source.name.clone(),
                 provider: endpoint.map(|endpoint| endpoint.provider_name.clone()),
                 path: endpoint.map(|endpoint| endpoint.path.clone()),
                 tally,
                 variants: 0,
-                refused_in_a_row: board.refusals.streak(&source.name),
+                refused_in_a_row: symptoms.refused_in_a_row(),
+                latest_variant: 0,
+                rejecting: symptoms.rejecting(at),
+                only_unrouted: if source.routes.0.is_empty() || endpoint.is_none() {
+                    0
+                } else {
+                    symptoms.only_unrouted()
+                },
+                unparsed: symptoms.unsplit(at),
+                strays: symptoms.strays(at).filter(|it| config.find_source(&it.path).is_none()).cloned().collect(),
                 expected_by: tally.last_seen_at.or(started_at).zip(every).map(|(seen, every)| seen + every),
             }
         });
@@ -118,83 +112,30 @@ impl Snapshot {
             inbox.store.failure().map(|failure| ("store.failing".into(), format!("Webhooks get 503: {failure}."))),
         );
 
-        let destinations = inbox.store.read(|db| destinations(db, &config, &health))?;
+        let destinations = inbox.store.read(|db| health::of_all(db, &config, &health, at, started_at.is_some()))?;
         let (database_bytes, wal_bytes) = dir.sizes();
         let disk = Disk { free_bytes: dir.free_bytes(), min_free_bytes: config.min_free, database_bytes, wal_bytes };
-        let (at, running) = (inbox.store.now(), started_at.is_some());
-        Ok(Self { at, running, started_at, sources, destinations, refusals, disk, troubles })
+        let (running, start_command) = (started_at.is_some(), config.start_command());
+        let mut snapshot =
+            Self { at, running, started_at, sources, destinations, refusals, disk, troubles, start_command };
+        inbox.store.read(|db| snapshot.count_variants(db, VARIANTS_COUNTED))?;
+        Ok(snapshot)
     }
 
     /// Adds what takes longer to find, and only people read.
     pub fn add_details(&mut self, db: &Connection) -> store::Result<()> {
-        let variants = totals::variants(db)?;
-        for source in &mut self.sources {
-            source.variants = variants.get(&source.name).copied().unwrap_or(0);
-        }
-        for destination in &mut self.destinations {
+        self.count_variants(db, u32::MAX)?;
+        for destination in self.destinations.iter_mut().filter(|it| it.pending > 0) {
             destination.holder = queue::holder(db, &destination.name)?.filter(|holder| holder.waiting > 0);
         }
         Ok(())
     }
-}
 
-fn destinations(
-    db: &Connection,
-    config: &Config,
-    health: &BTreeMap<Name, Health>,
-) -> store::Result<Vec<DestinationStatus>> {
-    let mut all: BTreeMap<_, _> =
-        config.destinations.keys().map(|name| (name.clone(), DestinationStatus::default())).collect();
-    for Count { destination, status, reason, count } in totals::deliveries(db)? {
-        let it = all.entry(destination).or_default();
-        match (status, reason) {
-            (Status::Delivered, _) => it.delivered = count,
-            (Status::Pending, _) => (it.pending, it.pending_events) = (count, count),
-            (_, Some(reason)) => {
-                it.dead += count;
-                it.dead_by_reason.insert(reason, count);
-            }
-            _ => {}
+    fn count_variants(&mut self, db: &Connection, limit: u32) -> store::Result<()> {
+        let withheld = variants::withheld(db, limit)?;
+        for source in &mut self.sources {
+            (source.variants, source.latest_variant) = withheld.get(&source.name).copied().unwrap_or_default();
         }
-    }
-    for (destination, count) in totals::pending_from(db, ALERT_SOURCE)? {
-        all.entry(destination).or_default().pending_events -= count;
-    }
-    for source in totals::routed_sources(db)?.iter().filter(|source| !config.sources.contains_key(source.as_str())) {
-        for (destination, count) in totals::pending_from(db, source)? {
-            all.entry(destination).or_default().orphans.insert(source.as_str().into(), count);
-        }
-    }
-    all.retain(|name, it| config.destinations.contains_key(name) || it.pending + it.dead > 0);
-
-    let paused = queue::paused(db)?;
-    for (name, it) in &mut all {
-        (it.name, it.configured, it.paused) =
-            (name.clone(), config.destinations.contains_key(name), paused.contains(name));
-        health.get(name).into_iter().for_each(|health| it.add_health(health));
-        if it.dead > 0 {
-            it.last_failure = attempts::last_failure(db, name)?.map(|attempt| attempt.summary());
-        }
-        if it.pending > 0 {
-            it.oldest_waiting_since = queue::oldest_waiting(db, name)?;
-            let limit = config.destinations.get(name).map(|destination| destination.behind_after);
-            it.behind_at = it.oldest_waiting_since.zip(limit).map(|(since, limit)| since + limit);
-        }
-    }
-    Ok(all.into_values().collect())
-}
-
-impl DestinationStatus {
-    fn add_health(&mut self, health: &Health) {
-        (self.deaths, self.dropped_states) = (health.deaths, health.dropped_states.clone());
-        (self.in_flight, self.slowed_to) = (health.in_flight, health.slowed_to);
-        let Some(Down { since, cause }) = &health.down else { return };
-        let text = match cause {
-            Cause::Unreachable(text) => text,
-            // Only an event can show that these are over. With none waiting or dead, nobody needs to know.
-            _ if self.pending + self.dead == 0 => return,
-            Cause::Failing(text) | Cause::Refusing(text) => text,
-        };
-        (self.down, self.down_since, self.down_cause) = (true, Some(*since), Some(text.clone()));
+        Ok(())
     }
 }

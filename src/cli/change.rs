@@ -1,11 +1,12 @@
 //! `replay` and `discard`.
 
-use super::Context;
 use super::consent::{Consent, confirm};
 use super::filters::Filters;
 use super::output::{WARY, paint, progress};
-use crate::admin::ops::{Change, Changed, Server, Verb};
-use crate::model::counted;
+use super::{Context, Reported};
+use crate::admin::control::Client;
+use crate::admin::ops::{Change, Changed, Server, Status as StatusOp, Verb};
+use crate::model::{Filter, Status, counted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let (filter, client) = (args.filters.read(context)?, context.client()?);
+    let (filter, client) = (args.filters.read(context)?, context.tolerant_client()?);
     let complete = |change: Change, doing, length| {
         let bar = progress(doing, length);
         change.complete(|page| client.call(page), |so_far| bar.set_position(so_far.events))
@@ -28,7 +29,9 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
         Verb::Replay => ["Replay", "Replaying", "Replayed", "Would replay"],
         Verb::Discard => ["Discard", "Discarding", "Discarded", "Would discard"],
     };
-    let mut change = Change::new(verb, args.events, filter, args.consent.dry_run);
+    let is_each_wanted =
+        !args.events.is_empty() || filter.statuses.contains(&Status::Dead) || !filter.reasons.is_empty();
+    let mut change = Change::new(verb, args.events, filter.clone(), args.consent.dry_run);
     let mut length = None;
     if args.consent.must_ask() {
         let plan = complete(change.rehearsal(), "Counting", None)?;
@@ -40,10 +43,20 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
     }
     let changed = complete(change, if args.consent.dry_run { "Counting" } else { doing }, length)?;
     let mut text = match (changed.deliveries, args.consent.dry_run) {
-        (0, _) => format!("Nothing to {}: 0 deliveries match.", asking.to_lowercase()),
+        (0, _) if changed.in_flight + changed.unroutable > 0 => {
+            format!("{}Nothing to {}.", ambiguities(&changed), asking.to_lowercase())
+        }
+        (0, _) => format!(
+            "Nothing to {}: 0 deliveries match.{}",
+            asking.to_lowercase(),
+            still_pending(&client, verb, &filter)?
+        ),
         (_, true) => format!("{}{would} {}.", caution(verb, &changed), counts(&changed)),
         (_, false) => format!("{}{done} {}.", ambiguities(&changed), counts(&changed)),
     };
+    if changed.in_flight > 0 {
+        text += &format!("\nLeft alone {} already in flight.", counted(changed.in_flight, "delivery"));
+    }
     if changed.unroutable > 0 {
         let events = counted(changed.unroutable, "event");
         text += &format!(
@@ -53,11 +66,27 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
     if verb == Verb::Replay && changed.deliveries > 0 && !args.consent.dry_run && client.call(Server)?.is_none() {
         text += "\nNo server is running; they go out when one starts.";
     }
-    Ok(context.out.report(&changed, text)?)
+    context.out.report(&changed, text)?;
+    // A wide filter is bound to take in events that no destination wants.
+    let has_failed = !changed.dry_run && changed.unroutable > 0 && (is_each_wanted || changed.deliveries == 0);
+    if has_failed { Err(Reported.into()) } else { Ok(()) }
+}
+
+/// Whoever finds no dead letter may be after the deliveries that are still being retried.
+fn still_pending(client: &Client, verb: Verb, filter: &Filter) -> anyhow::Result<String> {
+    let destinations = client.call(StatusOp)?.snapshot.destinations;
+    let pending: u64 = destinations.iter().filter(|it| filter.takes_destination(&it.name)).map(|it| it.pending).sum();
+    if pending == 0 || filter.statuses != [Status::Dead] {
+        return Ok(String::new());
+    }
+    let (pending, verb) = (counted(pending, "pending delivery"), <&str>::from(verb));
+    Ok(format!("\nThat leaves out {pending}; `hookbox {verb} --status pending` takes those."))
 }
 
 fn counts(changed: &Changed) -> String {
-    let by_status: Vec<_> = changed.by_status.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    let (is, are) = if changed.dry_run { ("is", "are") } else { ("was", "were") };
+    let part = |(status, count): (&String, &u64)| format!("{count} {} {status}", if *count == 1 { is } else { are });
+    let by_status: Vec<_> = changed.by_status.iter().map(part).collect();
     format!(
         "{} of {} ({})",
         counted(changed.deliveries, "delivery"),

@@ -104,7 +104,7 @@ fn closed_to_the_service(file: &Path, data_dir: &Path) -> Option<Finding> {
     })
 }
 
-fn https(Client { config, clock }: &Client) -> Result<Vec<Finding>, ConfigError> {
+fn https(Client { config, clock, .. }: &Client) -> Result<Vec<Finding>, ConfigError> {
     let files = match &config.tls {
         None => return Ok(Vec::new()),
         Some(Tls::Acme(acme)) => {

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use super::output::Output;
+use super::output::{Output, warn};
 use super::service::CONFIG as SYSTEM;
 use super::usage;
 use crate::admin::control::Client;
@@ -45,7 +46,36 @@ impl Context {
     }
 
     pub fn client(&self) -> Result<Client, ConfigError> {
-        Ok(Client { config: Arc::new(self.config()?), clock: self.clock })
+        Ok(Client { config: Arc::new(self.config()?), clock: self.clock, mistake: None })
+    }
+
+    /// A client that reaches a running server even if the file has a mistake, or has been emptied.
+    pub fn reach(&self) -> Result<Client, ConfigError> {
+        let client = self.client();
+        let mistake = match &client {
+            Ok(client) if client.config.endpoints().next().is_some() || client.config.data_dir.exists() => None,
+            Ok(client) => Some(format!("{} has no source", client.config.path().display())),
+            Err(error) => Some(error.to_string()),
+        };
+        let found = self.find_config().zip(mistake).and_then(|(path, it)| Client::past_mistake(&path, it, self.clock));
+        found.map_or(client, Ok)
+    }
+
+    /// The same, and says so if the file has a mistake.
+    pub fn tolerant_client(&self) -> Result<Client, ConfigError> {
+        let client = self.reach()?;
+        if let Some(mistake) = &client.mistake {
+            warn(format!("the server runs on an earlier configuration, and would not start on this one: {mistake}"));
+        }
+        Ok(client)
+    }
+
+    pub fn check_time_zone() {
+        if let Some(name) = std::env::var_os("TZ").filter(|_| TimeZone::try_system().is_err()) {
+            warn(format!(
+                "TZ={name:?} is no time zone that this machine knows, so times are in UTC; write it like Europe/Berlin"
+            ));
+        }
     }
 
     /// Reads the time given for `flag`, if any.

@@ -50,7 +50,7 @@ impl Lines {
             let rest = if detail.is_empty() { key } else { format!("{key:key_width$}  {detail}") };
             writeln!(
                 out,
-                "{FAINT}{time:19}{FAINT:#}  {seq:>seq_width$}  {style}{status:9}{style:#}  {ACCENT}{source:source_width$}{ACCENT:#}  \
+                "{FAINT}{time:23}{FAINT:#}  {seq:>seq_width$}  {style}{status:9}{style:#}  {ACCENT}{source:source_width$}{ACCENT:#}  \
                  {STRONG}{kind:type_width$}{STRONG:#}  {rest}"
             )?;
         }

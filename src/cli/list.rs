@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let (filter, client, out) = (args.filters.read(context)?, context.client()?, &mut context.out);
+    let (filter, client, out) = (args.filters.read(context)?, context.tolerant_client()?, &mut context.out);
     let limit = args.limit.or(out.is_terminal.then_some(ON_A_TERMINAL));
     let (mut lines, mut count) = (Lines::new(&client.config), 0);
     oldest_first(&client, &filter, limit, u64::MAX, |events| {

@@ -17,6 +17,7 @@ mod panel;
 mod pause;
 mod providers;
 mod prune;
+mod reload;
 mod restore;
 mod saved_request;
 mod send;
@@ -90,6 +91,9 @@ enum Command {
     /// Let a paused destination's deliveries go
     #[command(after_help = examples(&["resume app"]))]
     Resume(pause::Args),
+    /// Have the running server read its configuration again. Exits 1 if it refuses
+    #[command(after_help = examples(&["reload"]))]
+    Reload,
     /// Check the configuration, secrets and permissions, and try each destination
     #[command(after_help = examples(&["check", "check --config new.toml"]))]
     Check,
@@ -143,6 +147,7 @@ pub fn main(clock: Clock) -> ExitCode {
     crate::server::prepare_process();
     let Cli { command, config, json } = Cli::parse();
     let mut context = Context::new(config, json, clock);
+    Context::check_time_zone();
     let result = run(command, &mut context);
     let Err(error) = result.and(context.out.flush().map_err(Into::into)) else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -168,6 +173,7 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::State(args) => state::run(args, context),
         Command::Pause(args) => pause::pause(args, context),
         Command::Resume(args) => pause::resume(args, context),
+        Command::Reload => reload::run(context),
         Command::Check => check::run(context),
         Command::Send(args) => send::run(args, context),
         Command::Verify(args) => verify::run(args, context),

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -24,6 +24,10 @@ pub const STRONG: Style = Style::new().bold();
 
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
+}
+
+pub fn warn(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{} {text}", paint(WARY, "warning:"));
 }
 
 pub fn style_of(status: Status) -> Style {
@@ -71,9 +75,9 @@ impl Output {
         table.flush()
     }
 
-    /// Local time.
+    /// Local time, with its zone.
     pub fn time(&self, time: Timestamp) -> String {
-        self.zone.to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
+        ZonedDateTime::new(time, self.zone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
     }
 }
 

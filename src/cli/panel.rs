@@ -8,7 +8,7 @@ use super::{Context, usage};
 use crate::admin::ops::{Invite, LINK_LIFE, Server};
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
-    let client = context.client()?;
+    let client = context.tolerant_client()?;
     let running = client.call(Server)?;
     if client.config.admin.is_none() && running.is_none_or(|server| server.admin.is_none()) {
         let file = client.config.path().display();
@@ -18,9 +18,11 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
         )));
     }
     let mut address = running
-        .context("the server is not running; start it with `systemctl start hookbox` or `hookbox serve`")?
+        .with_context(|| format!("the server is not running; start it with {}", client.config.start_command()))?
         .admin
-        .context("the server started before [admin] was configured; run `systemctl restart hookbox`")?;
+        .with_context(|| {
+            format!("the server started before [admin] was configured; {}", client.config.restart_advice())
+        })?;
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }

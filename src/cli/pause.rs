@@ -30,7 +30,7 @@ pub fn pause(
     PauseArgs { which: Args { destination }, no_wait }: PauseArgs,
     context: &mut Context,
 ) -> anyhow::Result<()> {
-    let client = context.client()?;
+    let client = context.tolerant_client()?;
     let changed = client.call(Pause { destination: destination.clone(), paused: true })?;
     if !no_wait {
         let _spinner = progress("Waiting for the attempts in flight", None);
@@ -52,7 +52,7 @@ pub fn pause(
 }
 
 pub fn resume(Args { destination }: Args, context: &mut Context) -> anyhow::Result<()> {
-    let changed = context.client()?.call(Pause { destination: destination.clone(), paused: false })?;
+    let changed = context.tolerant_client()?.call(Pause { destination: destination.clone(), paused: false })?;
     let text = if changed { format!("Resumed {destination}.") } else { format!("{destination} was not paused.") };
     Ok(context.out.report(&json!({ "destination": destination, "paused": false, "changed": changed }), text)?)
 }

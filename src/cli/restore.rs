@@ -23,8 +23,8 @@ pub fn run(Args { file, consent }: Args, context: &mut Context) -> anyhow::Resul
     let dry_run = consent.dry_run;
     let config = Arc::new(context.config()?);
     let dir = DataDir::new(&config.data_dir)?;
-    let lock =
-        dir.lock_alone()?.context("the server is running; stop it first (`systemctl stop hookbox.socket hookbox`)")?;
+    let how = if config.is_under_systemd() { " (`systemctl stop hookbox.socket hookbox`)" } else { "" };
+    let lock = dir.lock_alone()?.with_context(|| format!("the server is running; stop it first{how}"))?;
     let staged = Staged::new(&file, &dir, &lock, context.clock)?;
     let unknown = settle_restored(&staged.store, &config)?;
     let name = file.display().to_string();

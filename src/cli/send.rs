@@ -34,7 +34,9 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let (_, endpoint) = client.config.endpoint(&args.source).map_err(usage)?;
     let credentials = client.config.credentials(&args.source)?;
     let body = args.file.as_deref().map(read_file).transpose()?.map(Into::into);
-    let server = client.call(Server)?.context("the server is not running; start it with `hookbox serve`")?;
+    let server = client
+        .call(Server)?
+        .with_context(|| format!("the server is not running; start it with {}", client.config.start_command()))?;
     let address = own_listener::address(&server);
     let local = format!("{}://{address}{}", server.scheme(), endpoint.path);
     let (url, unique) = (endpoint.public_url().unwrap_or_else(|| local.clone()), hex::encode(random::<8>()));

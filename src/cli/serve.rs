@@ -11,7 +11,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let starter =
         context.find_config().is_none().then(|| Starter::write(Default::default(), &context.new_config_path()));
     let starter = starter.transpose()?;
-    server::start_logging();
+    server::start_logging(context.out.is_json);
     server::run(context.config()?, context.clock, async |settings, running| {
         if let Some(starter) = starter {
             let _ = welcome(&mut context.out, &starter, settings, running).await;
@@ -21,6 +21,9 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
 
 async fn welcome(out: &mut Output, starter: &Starter, settings: &Settings, running: Running) -> io::Result<()> {
     let (path, curl) = (settings.config.path().display(), starter.curl(running.listen).unwrap_or_default());
+    if out.is_json {
+        return out.json(&serde_json::json!({ "config": path.to_string(), "curl": curl })).and_then(|()| out.flush());
+    }
     writeln!(out, "\nThere was no configuration, so hookbox wrote {path}. Store your first event:\n\n  {curl}\n")?;
     for transport in settings.transports.values() {
         if transport.check().await.is_err() {

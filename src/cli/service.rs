@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-pub const CONFIG: &str = "/etc/hookbox/hookbox.toml";
-pub const DATA_DIR: &str = "/var/lib/hookbox";
+pub use crate::config::{SERVICE_CONFIG as CONFIG, SERVICE_DATA_DIR as DATA_DIR};
+
 /// `systemctl edit` writes `override.conf`, which is read later and so has the last word.
 pub const SOCKET_DROP_IN: &str = "/etc/systemd/system/hookbox.socket.d/https.conf";
 

@@ -10,6 +10,7 @@ use super::Context;
 use super::output::{FAINT, Output, STRONG, paint, style_of};
 use crate::admin::ops::{Body, Curl, Detail, Head, Show};
 use crate::model::{Attempt, counted, printable, printable_lines, rough};
+use crate::route::Objection;
 
 const BODY_ON_SCREEN: usize = 16 * 1024;
 
@@ -26,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::Result<()> {
-    let (client, out) = (context.client()?, &mut context.out);
+    let (client, out) = (context.tolerant_client()?, &mut context.out);
     if body {
         let body = BASE64_STANDARD.decode(client.call(Body { event })?)?;
         if out.is_terminal {
@@ -51,7 +52,8 @@ pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::R
     Ok(print_deliveries(out, &detail)?)
 }
 
-fn print_event(out: &mut Output, Detail { event, relatives, note, .. }: &Detail) -> io::Result<()> {
+fn print_event(out: &mut Output, detail: &Detail) -> io::Result<()> {
+    let Detail { event, relatives, note, differs_in, .. } = detail;
     let seqs =
         |seqs: &[u64]| (!seqs.is_empty()).then(|| seqs.iter().map(u64::to_string).collect::<Vec<_>>().join(", "));
     let facts = [
@@ -68,6 +70,7 @@ fn print_event(out: &mut Output, Detail { event, relatives, note, .. }: &Detail)
         ("children", seqs(&relatives.children)),
         ("siblings", seqs(&relatives.siblings)),
         ("variant of", seqs(relatives.variant_of.as_slice())),
+        ("differs in", (!differs_in.is_empty()).then(|| printable(differs_in.join(", ")))),
         ("variants", seqs(&relatives.variants)),
     ];
     out.table(facts.into_iter().filter_map(|(name, value)| Some(format!("{}\t{}", paint(FAINT, name), value?))))
@@ -90,6 +93,10 @@ fn print_request(out: &mut Output, detail: &Detail) -> io::Result<()> {
 }
 
 fn print_deliveries(out: &mut Output, detail: &Detail) -> io::Result<()> {
+    for Objection { destination, rule, found } in &detail.turned_away_by {
+        let found = found.as_ref().map_or("nothing there".to_owned(), |found| format!("\"{}\"", printable(found)));
+        writeln!(out, "\n{}: turned away by {}; the event has {found}", paint(STRONG, destination), printable(rule))?;
+    }
     for delivery in &detail.event.deliveries {
         let reason = delivery.reason.map_or(String::new(), |reason| format!(" ({reason})"));
         let next = delivery.retry_at.map_or(String::new(), |at| format!("; the next is at {}", out.time(at)));

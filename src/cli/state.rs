@@ -10,7 +10,7 @@ pub struct Args {
 }
 
 pub fn run(Args { source }: Args, context: &mut Context) -> anyhow::Result<()> {
-    let (client, out) = (context.client()?, &mut context.out);
+    let (client, out) = (context.tolerant_client()?, &mut context.out);
     let mut cursor = Some(0);
     while cursor.is_some() {
         let states;

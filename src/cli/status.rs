@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use super::output::{BAD, FAINT, GOOD, Output, WARY, heading, paint};
 use super::{Context, Reported};
 use crate::admin::ops::{Report, Status};
-use crate::chores::{DestinationStatus, Snapshot, SourceStatus};
+use crate::chores::{DestinationStatus, Snapshot, SourceStatus, State};
 use crate::model::{elapsed, rough};
 
 const REFUSALS_SHOWN: usize = 8;
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
-    let report = context.client()?.call(Status)?;
+    let report = context.tolerant_client()?.call(Status)?;
     if context.out.is_json {
         context.out.json(&report)?
     } else {
@@ -48,7 +48,7 @@ fn print(out: &mut Output, Report { problems, notes, snapshot }: &Report) -> io:
     let destination_row = |it: &DestinationStatus| {
         let oldest = since(it.oldest_waiting_since).unwrap_or("-".to_owned());
         let dead = if it.dead > 0 { paint(BAD, it.dead) } else { "0".to_owned() };
-        format!("{}\t{}\t{}\t{}\t{dead}\t{oldest}", it.name, condition(it, snapshot.running), it.delivered, it.pending)
+        format!("{}\t{}\t{}\t{}\t{dead}\t{oldest}", it.name, condition(it.state), it.delivered, it.pending)
     };
     let titles = ["DESTINATION", "STATE", "DELIVERED", "PENDING", "DEAD", "OLDEST WAITING"];
     section(out, &titles, destinations.iter().map(destination_row))?;
@@ -71,12 +71,9 @@ fn section(out: &mut Output, titles: &[&str], rows: impl ExactSizeIterator<Item 
     out.table([heading(titles)].into_iter().chain(rows))
 }
 
-fn condition(destination: &DestinationStatus, is_running: bool) -> String {
-    match destination {
-        DestinationStatus { configured: false, .. } => paint(BAD, "removed"),
-        DestinationStatus { paused: true, .. } => paint(WARY, "paused"),
-        DestinationStatus { down: true, .. } => paint(BAD, "down"),
-        _ if is_running => paint(GOOD, "ok"),
-        _ => "-".to_owned(),
+fn condition(state: State) -> String {
+    match state {
+        State::Ok => paint(GOOD, state.words()),
+        _ => paint(if state.is_bad() { BAD } else { WARY }, state.words()),
     }
 }

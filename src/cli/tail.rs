@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
-    let (filter, client, out) = (args.filters.read(context)?, context.client()?, &mut context.out);
+    let (filter, client, out) = (args.filters.read(context)?, context.tolerant_client()?, &mut context.out);
     let mut lines = Lines::new(&client.config);
     let mut print = |out: &mut Output, new: Vec<Line>| match out.is_json {
         true => new.iter().try_for_each(|line| out.json(line)).and_then(|()| out.flush()),

@@ -4,6 +4,7 @@
 //! reads them all, for whatever verifies, signs or sends.
 
 mod destination;
+mod running;
 mod settings;
 mod source;
 pub mod tls;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 pub use self::destination::Destination;
+pub use self::running::{SERVICE_CONFIG, SERVICE_DATA_DIR};
 pub use self::settings::Settings;
 use self::source::{Digests, SourceFile};
 pub use self::source::{Endpoint, Source};
@@ -25,6 +27,8 @@ use self::tls::{Tls, TlsFile};
 use crate::model::{ALERT_SOURCE, LARGEST_BODY, Name, unknown_name};
 use crate::provider::Preset;
 use crate::setting::{Address, ConfigError, Networks, Period, Retention, Size, Text};
+
+const DEFAULT_DATA_DIR: &str = "hookbox-data";
 
 pub struct Config {
     pub listen: SocketAddr,
@@ -71,7 +75,7 @@ impl Default for File {
     fn default() -> Self {
         Self {
             listen: Address((Ipv4Addr::LOCALHOST, 8080).into()),
-            data_dir: "hookbox-data".into(),
+            data_dir: DEFAULT_DATA_DIR.into(),
             retention: Retention(Some(Duration::from_hours(30 * 24))),
             dedupe_window: Retention(Some(Duration::from_hours(45 * 24))),
             max_body: Size(32 << 20),
@@ -103,7 +107,10 @@ impl Default for AdminFile {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let text = Text::read(path)?;
+        Self::from_text(Text::read(path)?)
+    }
+
+    fn from_text(text: Text) -> Result<Self, ConfigError> {
         let mut file: File = text.parse()?;
         if !(1..=LARGEST_BODY as u64).contains(&file.max_body.0) {
             return Err(text.error(&["max_body"], "max_body must be between 1B and 512MiB"));
@@ -147,6 +154,18 @@ impl Config {
     }
 
     /// The source with the longest path that `path` lies under, and the rest of `path`.
+    pub fn find_source(&self, path: &str) -> Option<(&Arc<Source>, String)> {
+        // Joining a base URL that ends in a slash to a path doubles it, as in `//hooks/shop`.
+        let tidied = path.contains("//").then(|| {
+            let segments = path.split('/').filter(|segment| !segment.is_empty());
+            segments.flat_map(|segment| ["/", segment]).collect::<String>()
+        });
+        let found = [tidied.as_deref(), Some(path)].into_iter().flatten().filter_map(|path| self.source_at(path));
+        let (source, subpath) = found.max_by_key(|(source, _)| source.endpoint.as_ref().map(|it| it.path.len()))?;
+        Some((source, subpath.to_owned()))
+    }
+
+    /// The same for a path exactly as it is written.
     pub fn source_at<'a>(&self, path: &'a str) -> Option<(&Arc<Source>, &'a str)> {
         let cuts = path.rmatch_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
         [(path, "")].into_iter().chain(cuts).find_map(|(own, rest)| Some((self.by_path.get(own)?, rest)))

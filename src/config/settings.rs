@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
 use super::tls::Tls;
-use super::{Config, Destination, destination};
+use super::{Config, Destination, Source, destination};
 use crate::destination::{Common, Sender, Transport};
 use crate::model::Name;
 use crate::provider::Credentials;
@@ -31,6 +33,16 @@ impl Settings {
             transports: transports.collect::<Result<_, _>>()?,
             config,
         })
+    }
+
+    /// Changes with whatever decides if a request to `source` is let in.
+    pub fn admission_fingerprint(&self, source: &Source) -> u16 {
+        let Some(endpoint) = &source.endpoint else { return 0 };
+        let limits = (self.config.max_body, &self.config.trusted_proxies, &endpoint.allow_ips, endpoint.public_url());
+        let digest = Sha256::new_with_prefix(self.credentials[&source.name].fingerprint)
+            .chain_update(format!("{limits:?} {:?}", endpoint.provider))
+            .finalize();
+        u16::from_le_bytes([digest[0], digest[1]])
     }
 }
 

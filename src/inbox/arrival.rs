@@ -139,9 +139,9 @@ impl Routed {
         let duplicate = self.events().len() as u64 - new;
         let unsplit = if events.as_ref().is_some_and(|events| events.note.is_some()) { new } else { 0 };
         let tally = Tally { accepted: new, duplicate, unsplit, last_seen_at: Some(tx.now), ..Tally::default() };
-        let source = self.source;
+        let (is_routed, source) = (self.has_destinations(), self.source);
         tx.after_commit(move || {
-            activity.stored(&source, status, tally);
+            activity.stored(&source, status, tally, is_routed);
             changed_states.into_iter().for_each(|id| activity.feed.add(|| Note::State { id }));
         });
         Ok(Receipt { status, new, duplicate })

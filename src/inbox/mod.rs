@@ -17,8 +17,8 @@ use self::clock::TrustedClock;
 pub use self::opened::LastOpened;
 use crate::activity::Activity;
 use crate::config::Config;
-use crate::model::{Clock, rough};
-use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, nonces, queue, tallies};
+use crate::model::{Clock, Tally, rough};
+use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, nonces, queue, symptoms, tallies};
 
 /// The writer, or delivery, is stuck if it has not moved for this long.
 const STALLED_AFTER: Duration = Duration::from_secs(10);
@@ -45,7 +45,10 @@ impl Inbox {
     /// The caller holds the folder's lock.
     pub fn new(config: Arc<Config>, dir: &DataDir, checkpoints: Checkpoints, clock: Clock) -> anyhow::Result<Self> {
         let store = Store::open(dir, checkpoints, clock)?;
-        let activity = Arc::new(Activity::new(store.read(tallies::all_time)?));
+        let activity = Arc::new(Activity::new(store.read(tallies::all_time)?, store.read(symptoms::load)?));
+        for (source, tally) in store.read(tallies::missing)? {
+            activity.board().count(&source, tally);
+        }
         let trusted = store.read(inbox::trusted_time)?.unwrap_or_else(|| clock.now());
         Ok(Self {
             store,
@@ -69,7 +72,25 @@ impl Inbox {
         self.store.write(move |tx| {
             let retentions: Vec<_> = config.sources.values().map(|it| (it.name.clone(), it.retention)).collect();
             inbox::remember_config(tx, &config.digest, &retentions)?;
+            tallies::begin(tx)?;
             inbox::set_trusted_time(tx, trusted)
+        })
+    }
+
+    /// Writes down the counts and symptoms that the database lacks.
+    pub fn save_tallies(&self) -> Commit<()> {
+        let (activity, own_source) = (self.activity.clone(), self.config().alerts().name.clone());
+        self.store.write(move |tx| {
+            // Taken here, where they match the events that have been committed.
+            let mut unsaved = activity.take_unsaved();
+            if unsaved.tallies.is_empty() {
+                // Only a write shows whether the database can be written.
+                unsaved.tallies.insert(own_source, Tally::default());
+            }
+            tallies::add(tx, &unsaved.tallies)?;
+            symptoms::save(tx, &unsaved.symptoms)?;
+            tx.after_commit(|| unsaved.saved());
+            Ok(())
         })
     }
 

@@ -22,7 +22,7 @@ pub use self::answer::{health, receipt, refusal};
 use self::body::Budget;
 use self::challenges::Challenges;
 pub use self::connections::Peer;
-use crate::activity;
+use crate::activity::{self, Stray};
 use crate::config::{Config, Endpoint, Settings, Source};
 use crate::inbox::{Inbox, NotStored, Routed};
 use crate::model::{Name, Origin, Received, Request, clipped, printable};
@@ -45,6 +45,24 @@ enum Verified {
     Store(Box<Routed>, Option<Reply>),
 }
 
+struct TurnedAway {
+    refusal: Refusal,
+    is_signed: bool,
+}
+
+impl TurnedAway {
+    /// Where no proof is asked for, any request may be the sender's.
+    fn of(endpoint: &Endpoint, request: &Request, refusal: Refusal) -> Self {
+        Self { refusal, is_signed: !endpoint.provider.needs_secret() || endpoint.provider.carries_proof(request) }
+    }
+}
+
+impl From<Refusal> for TurnedAway {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, is_signed: false }
+    }
+}
+
 impl Ingest {
     pub fn new(inbox: Arc<Inbox>, settings: watch::Receiver<Arc<Settings>>) -> Self {
         let budget = Budget::new(inbox.store.dir().clone());
@@ -55,37 +73,41 @@ impl Ingest {
         let (head, mut body) = request.into_parts();
         let settings = self.settings.borrow().clone();
         let (address, origin) = origin::of(&head, &peer, &settings.config.trusted_proxies);
-        let path = head.uri.path();
-        if path == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
+        if head.uri.path() == "/healthz" && matches!(head.method, Method::GET | Method::HEAD) {
             return health(self.inbox.is_healthy());
         }
+        let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
+        let mut request = Request { method: head.method, path, query, headers: head.headers, ..Request::default() };
         let client = origin.client.clone();
-        let Some((source, endpoint, subpath)) = find_source(&settings.config, path) else {
+        let Some((source, subpath)) = settings.config.find_source(&request.path) else {
             body::discard(body);
-            let unknown = refused(StatusCode::NOT_FOUND, format!("no source has the path {path}"));
-            self.inbox.activity.refused(self.describe(None, client, unknown));
+            self.refuse_path(&settings.config, &request, client);
             return answer::reply(refusal(StatusCode::NOT_FOUND, None));
         };
-        let (takes_basic, has_credentials) = (endpoint.provider.is_basic(), head.headers.contains_key(AUTHORIZATION));
+        request.subpath = subpath;
+        let endpoint = endpoint_of(source);
+        let (takes_basic, has_credentials) =
+            (endpoint.provider.is_basic(), request.headers.contains_key(AUTHORIZATION));
         if takes_basic && has_credentials {
             self.challenges.answer(&source.name, &client);
         }
         let is_allowed =
             endpoint.allow_ips.as_ref().is_none_or(|allowed| address.is_some_and(|it| allowed.contains(it)));
         let result = if !is_allowed {
-            Err(refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")))
-        } else if head.method == Method::HEAD {
+            Err(TurnedAway::of(
+                endpoint,
+                &request,
+                refused(StatusCode::FORBIDDEN, format!("{client} is not in allow_ips")),
+            ))
+        } else if request.method == Method::HEAD {
             // Senders try a URL this way before they save it. It proves nothing, so it is not counted either way.
             Ok(Answer::default())
         } else {
-            let (path, query) = (path.to_owned(), head.uri.query().unwrap_or_default().to_owned());
-            let request =
-                Request { method: head.method, path, subpath, query, headers: head.headers, body: Default::default() };
             self.receive(&settings, source, request, origin, &mut body, &peer).await
         };
         result.unwrap_or_else(|turned_away| {
             body::discard(body);
-            let status = turned_away.status;
+            let status = turned_away.refusal.status;
             let record = self.describe(Some(source.name.clone()), client, turned_away);
             if status == StatusCode::UNAUTHORIZED && takes_basic && !has_credentials {
                 self.challenges.open(record, self.inbox.clone());
@@ -96,14 +118,28 @@ impl Ingest {
         })
     }
 
-    /// Records a sender that was turned away before it had named a source.
-    pub fn refuse_connection(&self, peer: &Peer, refusal: Refusal) {
-        self.inbox.activity.refused(self.describe(None, peer.ip().to_string(), refusal));
+    /// Records a request to a path that no source has, and which source it may have been meant for.
+    fn refuse_path(&self, config: &Config, request: &Request, client: String) {
+        let shared = |path: &str| path.bytes().zip(request.path.bytes()).take_while(|(a, b)| a == b).count();
+        let alike = config.endpoints().filter(|(_, endpoint)| endpoint.provider.recognises(request));
+        let meant = alike.max_by_key(|(_, endpoint)| shared(&endpoint.path));
+        if let Some((source, _)) = meant {
+            let stray = Stray { at: self.inbox.store.now(), path: clipped(&printable(&request.path), 200) };
+            self.inbox.activity.strayed(&source.name, stray);
+        }
+        let refusal = refused(StatusCode::NOT_FOUND, format!("no source has the path {}", request.path));
+        self.inbox.activity.refused(self.describe(None, client, TurnedAway { refusal, is_signed: meant.is_some() }));
     }
 
-    fn describe(&self, source: Option<Name>, client: String, Refusal { status, cause }: Refusal) -> activity::Refusal {
+    /// Records a sender that was turned away before it had named a source.
+    pub fn refuse_connection(&self, peer: &Peer, refusal: Refusal) {
+        self.inbox.activity.refused(self.describe(None, peer.ip().to_string(), refusal.into()));
+    }
+
+    fn describe(&self, source: Option<Name>, client: String, turned_away: TurnedAway) -> activity::Refusal {
+        let TurnedAway { refusal: Refusal { status, cause }, is_signed } = turned_away;
         let (at, cause) = (self.inbox.store.now(), clipped(&printable(cause), 400));
-        activity::Refusal { at, source, client, status: status.as_u16(), cause, count: 1 }
+        activity::Refusal { at, source, client, status: status.as_u16(), cause, count: 1, is_signed }
     }
 
     async fn receive(
@@ -114,10 +150,11 @@ impl Ingest {
         origin: Origin,
         body: &mut Incoming,
         peer: &Peer,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<Answer, TurnedAway> {
         let stated = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
-        screen(endpoint_of(source), &request.method, stated, settings.config.max_body)?;
-        request.body = self.budget.read(body, &settings.config).await?;
+        let turn_away = |refusal| TurnedAway::of(endpoint_of(source), &request, refusal);
+        screen(endpoint_of(source), &request.method, stated, settings.config.max_body).map_err(turn_away)?;
+        request.body = self.budget.read(body, &settings.config).await.map_err(turn_away)?;
         let (started, received) = (Instant::now(), Received { request, origin });
         let is_encoded = received.request.headers.contains_key(CONTENT_ENCODING);
         let is_heavy = is_encoded || received.request.body.len() > INLINE_BODY;
@@ -135,7 +172,7 @@ impl Ingest {
         };
         match verified {
             Verified::Handshake(reply) => {
-                self.inbox.activity.shook_hands(&source.name);
+                self.inbox.activity.shook_hands(&source.name, self.inbox.store.now());
                 Ok(answer::reply(reply))
             }
             Verified::Store(routed, reply) => {
@@ -172,29 +209,17 @@ fn unavailable(cause: impl ToString) -> Refusal {
     refused(StatusCode::SERVICE_UNAVAILABLE, cause)
 }
 
-/// The source with the longest path that `path` lies under, and the rest of `path`.
-fn find_source<'a>(config: &'a Config, path: &str) -> Option<(&'a Arc<Source>, &'a Endpoint, String)> {
-    // Joining a base URL that ends in a slash to a path doubles it, as in `//hooks/shop`.
-    let tidied = path.contains("//").then(|| {
-        let segments = path.split('/').filter(|segment| !segment.is_empty());
-        segments.flat_map(|segment| ["/", segment]).collect::<String>()
-    });
-    let found = [tidied.as_deref(), Some(path)].into_iter().flatten().filter_map(|path| config.source_at(path));
-    let (source, subpath) = found.max_by_key(|(source, _)| endpoint_of(source).path.len())?;
-    Some((source, endpoint_of(source), subpath.to_owned()))
-}
-
 fn verify(
     settings: &Settings,
     source: &Source,
     mut received: Received,
     now: jiff::Timestamp,
-) -> Result<Verified, Refusal> {
+) -> Result<Verified, TurnedAway> {
     let endpoint = endpoint_of(source);
     let url = endpoint.provider.needs_public_url().then(|| endpoint.public_url_of(&received.request)).flatten();
     let arrival = Arrival { source: &source.name, url: url.as_deref(), now, max_body: settings.config.max_body };
     match endpoint.provider.receive(&settings.credentials[&source.name], &received.request, &arrival) {
-        Verdict::Refused(refusal) => Err(refusal),
+        Verdict::Refused(refusal) => Err(TurnedAway::of(endpoint, &received.request, refusal)),
         Verdict::Handshake(reply) => Ok(Verified::Handshake(reply)),
         Verdict::Accepted(mut accepted) => {
             endpoint.provider.strip_credentials(&mut received.request);

@@ -27,6 +27,7 @@ pub use auth::{Credentials, Secrets, Signing, StandardSigner};
 pub use catalog::{names, preset_text};
 use handshake::Handshake;
 use items::Reader;
+pub use items::differences;
 pub use preset::{About, Preset, Split, Tolerance};
 use preset::{Header, Sample};
 pub use receive::{Accepted, Arrival, Refusal, Reply, Verdict};

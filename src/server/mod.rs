@@ -4,6 +4,7 @@ mod acme;
 mod listeners;
 mod logging;
 mod process;
+mod reload;
 mod systemd;
 mod tls;
 
@@ -14,13 +15,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 
 use self::listeners::{Listeners, bind};
 pub use self::logging::start as start_logging;
 pub use self::process::prepare as prepare_process;
 use self::tls::Https;
-use crate::activity::RELOAD_TOPIC;
+use crate::admin::ops::Reloaded;
 use crate::admin::{Admin, Running, control};
 use crate::chores::Chores;
 use crate::config::{Config, Settings};
@@ -28,7 +29,6 @@ use crate::delivery::{self, Deliveries};
 use crate::inbox::Inbox;
 use crate::ingest::Ingest;
 use crate::model::{Clock, counted, rough};
-use crate::setting::ConfigError;
 use crate::store::{Checkpoints, DataDir, Lock, upgrade};
 
 /// What a stop needs after the last attempt has ended, to drain the listeners and close the database.
@@ -57,6 +57,7 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     let public = inherited.map_or_else(|| bind("listen", config.listen), Ok)?;
     let private = config.admin.map(|address| bind("admin.listen", address)).transpose()?;
     let inbox = open(&config, &dir, clock)?;
+    reload::note_settings(&inbox, &settings);
     let running = Running {
         started_at: clock.now(),
         listen: public.local_addr()?,
@@ -75,7 +76,8 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
             Some(tls) => Some(Https::start(inbox.clone(), tls).await?),
             None => None,
         };
-        control::serve(&inbox, running).context("cannot open the control socket in data_dir")?;
+        let (reloads, asked_to_reload) = mpsc::unbounded_channel();
+        control::serve(&inbox, running, reloads).context("cannot open the control socket in data_dir")?;
         // Nothing from here on can fail, so no write is left in flight by a start that is given up.
         let deliveries = Deliveries::start(&inbox, &settings, descriptors.attempts, delivering.handle());
         let server = Server {
@@ -88,13 +90,14 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
         let (mut listeners, ingest) = (Listeners::default(), Ingest::new(inbox.clone(), server.settings.subscribe()));
         listeners.public(public, server.https.clone(), descriptors.connections, ingest, ingesting.handle());
         if let Some(private) = private {
-            listeners.admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel" });
+            listeners
+                .admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel", reloads: None });
         }
         tokio::spawn(systemd::feed_watchdog(inbox.clone()));
         server.note_unapplied(None);
         announce(&config, running);
         on_ready(&settings, running).await;
-        server.handle_signals(signals).await;
+        server.handle_signals(signals, asked_to_reload).await;
         listeners.drain().await;
         anyhow::Ok(())
     })?;
@@ -129,54 +132,24 @@ fn open(config: &Arc<Config>, dir: &DataDir, clock: Clock) -> anyhow::Result<Arc
 
 impl Server {
     /// Reloads on request until told to stop, and then lets the attempts in flight finish.
-    async fn handle_signals(&self, [mut hangup, mut terminate, mut interrupt]: [Signal; 3]) {
+    async fn handle_signals(
+        &self,
+        [mut hangup, mut terminate, mut interrupt]: [Signal; 3],
+        mut asked_to_reload: mpsc::UnboundedReceiver<oneshot::Sender<Result<Reloaded, String>>>,
+    ) {
         loop {
             tokio::select! {
-                _ = hangup.recv() => self.reload(),
+                _ = hangup.recv() => drop(self.reload()),
+                Some(reply) = asked_to_reload.recv() => drop(reply.send(self.reload())),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }
         }
+        drop(asked_to_reload);
         tokio::select! {
             () = self.finish_attempts() => {}
             _ = interrupt.recv() => tracing::warn!("not waiting: writes in flight will be unknown"),
         }
-    }
-
-    fn reload(&self) {
-        systemd::reloading();
-        let running = self.inbox.config();
-        let load = || -> Result<_, ConfigError> {
-            let mut config = Config::load(running.path())?;
-            let fixed = config.keep_fixed(&running);
-            Ok((Arc::new(Settings::unlock(Arc::new(config))?), fixed))
-        };
-        let trouble = match load() {
-            Ok((settings, fixed)) => {
-                self.inbox.reconfigure(settings.config.clone());
-                drop(self.inbox.remember());
-                self.deliveries.reconfigure(&settings);
-                self.settings.send_replace(settings);
-                tracing::info!("reloaded {}", running.path().display());
-                (!fixed.is_empty()).then(|| {
-                    format!("A change to {} needs a restart: `systemctl restart hookbox`.", fixed.join(" and "))
-                })
-            }
-            Err(error) => {
-                Some(format!("The reload failed, so the old configuration stays in use. Fix this and reload: {error}"))
-            }
-        };
-        // Even after a bad file: a renewed certificate must not wait for an unrelated mistake.
-        self.https.iter().for_each(|https| https.reload());
-        self.note_unapplied(trouble);
-        systemd::ready();
-    }
-
-    /// Says what of the configuration is not in effect.
-    fn note_unapplied(&self, trouble: Option<String>) {
-        let trouble = trouble.or_else(|| self.misplaced.clone());
-        trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
-        self.inbox.activity.set_trouble(RELOAD_TOPIC, trouble);
     }
 
     /// Webhooks are still taken meanwhile.

@@ -38,6 +38,11 @@ impl Text {
         })
     }
 
+    /// As if the file at `path` held nothing.
+    pub fn empty(path: &Path) -> Self {
+        Self { path: std::path::absolute(path).unwrap_or_else(|_| path.into()), text: String::new() }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -117,6 +117,7 @@ impl FromStr for Address {
     }
 }
 
+#[derive(Debug)]
 struct Network(IpNet);
 
 impl FromStr for Network {
@@ -128,7 +129,7 @@ impl FromStr for Network {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Networks(OneOrMany<Network>);
 
 impl Networks {
@@ -166,7 +167,7 @@ impl FromStr for Glob {
 }
 
 /// A list, or its one entry without the brackets.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct OneOrMany<T>(pub Vec<T>);
 
 impl<T> Default for OneOrMany<T> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Result, Row, params};
 
 use super::Tx;
+use super::arrivals::last_seq;
 use super::columns::{Millis, all, optional_time, time};
 use crate::model::{Name, Tally};
 
@@ -18,6 +19,7 @@ pub enum Span {
     AllTime = 0,
 }
 
+/// `tallies` counts every event that earlier transactions have stored, and that no earlier call has counted.
 pub fn add(tx: &Tx, tallies: &BTreeMap<Name, Tally>) -> Result<()> {
     for span in [Span::Minute, Span::Hour, Span::AllTime].map(|span| span as i64) {
         let starts_at = tx.now.as_second().checked_div(span).unwrap_or(0) * span * 1000;
@@ -46,7 +48,19 @@ pub fn add(tx: &Tx, tallies: &BTreeMap<Name, Tally>) -> Result<()> {
     for (span, kept) in [(Span::Minute, Duration::from_hours(2)), (Span::Hour, Duration::from_hours(8 * 24))] {
         tx.run("DELETE FROM tallies WHERE span_seconds = ? AND starts_at < ?", (span as i64, Millis(tx.now - kept)))?;
     }
-    Ok(())
+    tx.run("UPDATE inbox SET tallied_seq = ?", [last_seq(tx)?]).map(drop)
+}
+
+/// For a database that is new or upgraded, whose tallies count all that it holds.
+pub fn begin(tx: &Tx) -> Result<()> {
+    tx.run("UPDATE inbox SET tallied_seq = ? WHERE tallied_seq ISNULL", [last_seq(tx)?]).map(drop)
+}
+
+/// The events that were stored after the tallies were last saved, as before a crash.
+pub fn missing(db: &Connection) -> Result<Vec<(Name, Tally)>> {
+    let sql = "SELECT source, sum(variant_of ISNULL), sum(variant_of NOTNULL), 0, 0, count(note), max(received_at)
+               FROM events NOT INDEXED WHERE seq > (SELECT tallied_seq FROM inbox) GROUP BY source";
+    all(db, sql, [], |row| Ok((row.get(0)?, tally(row)?)))
 }
 
 pub fn all_time(db: &Connection) -> Result<BTreeMap<Name, Tally>> {

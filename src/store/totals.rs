@@ -77,13 +77,6 @@ pub fn routed_sources(db: &Connection) -> Result<Vec<String>> {
     distinct(db, "totals", "source")
 }
 
-/// For each source, how many stored events reuse a key for different bytes and have not been replayed.
-pub fn variants(db: &Connection) -> Result<BTreeMap<Name, u64>> {
-    let sql =
-        "SELECT source, count(*) FROM events INDEXED BY events_by_status WHERE status = 'duplicate' GROUP BY source";
-    Ok(all(db, sql, [], |row| row.try_into())?.into_iter().collect())
-}
-
 /// Every source that has a stored event.
 pub fn sources(db: &Connection) -> Result<Vec<String>> {
     distinct(db, "events", "source")

@@ -3,13 +3,13 @@
 use crate::support::*;
 
 /// A server whose alerts go to the application that is returned.
-fn watched(config: &str) -> (Hookbox, App) {
+pub fn watched(config: &str) -> (Hookbox, App) {
     let pager = App::start();
     (Hookbox::start(&(config.to_owned() + &destination("pager", "hookbox", &pager.url("/"), ""))), pager)
 }
 
 #[track_caller]
-fn alert(pager: &App, kind: &str) -> Value {
+pub fn alert(pager: &App, kind: &str) -> Value {
     let got =
         wait_for(&format!("{kind} is sent"), || pager.received().into_iter().find(|got| got.json()["type"] == kind));
     assert_eq!(
@@ -44,7 +44,7 @@ fn a_bad_night_takes_one_alert_and_the_command_that_it_names() {
 #[test]
 fn a_destination_is_reported_down_behind_and_up() {
     let app = App::away();
-    let (hookbox, pager) = watched(&shop_to(&app, "behind_after = '300ms'"));
+    let (hookbox, pager) = watched(&shop_to(&app, "behind_after = '300ms'\ndown_after = '100ms'"));
     hookbox.event("a");
     assert_mentions(&text(&alert(&pager, "destination.down")["text"]), &["app"]);
     hookbox.run("status").exits(1);

@@ -147,7 +147,8 @@ fn a_group_is_replayed_once_after_a_confirmation_that_warns_of_unknown() {
     assert_mentions(&confirmation, &["1 delivered already"]);
     assert_eq!(visitor.post("/replay", &form(&confirmation)).status, 303);
     hookbox.settled();
-    visitor.post("/replay", &form(&confirmation));
+    let again = visitor.post("/replay", &form(&confirmation));
+    assert_mentions(&visitor.page(again.headers.get("Location").unwrap()), &["Nothing was replayed", "used already"]);
     hookbox.settled();
     assert_eq!(app.count(), 7);
 

@@ -20,7 +20,8 @@ fn only_a_configured_token_gets_in_and_a_reload_changes_which() {
     assert_eq!(hookbox.api("GET", "/api/status").json()["running"], true);
 
     let made = hookbox.ok("token --json").object();
-    hookbox.reload(&format!("[admin]\nlisten = '127.0.0.1:0'\ntoken_sha256 = {{ crm = [{}] }}", made["sha256"]));
+    hookbox
+        .reload(&format!("[admin]\nlisten = '127.0.0.1:0'\ntoken_sha256 = {{ crm = [{}] }}\n{SHOP}", made["sha256"]));
     eventually("the old token is refused", || hookbox.api("GET", "/api/status").status == 401);
     let request = Request::get("/api/status").with("Authorization", format!("bearer {}", text(&made["token"])));
     assert_eq!(hookbox.ask(request).status, 200);

@@ -1,5 +1,6 @@
-//! SIGHUP changes sources, secrets and destinations while requests keep coming.
+//! A reload changes sources, secrets and destinations while requests keep coming.
 
+use crate::alerts::{alert, watched};
 use crate::support::sign::{OTHER_SECRET, SECRET};
 use crate::support::*;
 
@@ -78,8 +79,47 @@ fn an_attempt_in_flight_outlives_the_removal_of_its_destination() {
     let mut hookbox = Hookbox::start(&shop_to(&app, ""));
     hookbox.event("a");
     app.wait_for(1);
-    hookbox.reload("");
+    hookbox.reload(&source("stripe"));
     eventually("it has reloaded", || hookbox.send(&shop_event("a")).status == 404);
     app.release();
     assert_eq!(fate(&hookbox.settled()[0]), "delivered after 1");
+}
+
+#[test]
+fn the_command_waits_and_a_refusal_is_a_problem_until_a_reload_succeeds() {
+    let (mut hookbox, pager) = watched(SHOP);
+    hookbox.reload(&format!("{SHOP}retension = '1d'"));
+    alert(&pager, "config.rejected");
+    hookbox.run("reload").exits(1).mentions(&["retension"]);
+    hookbox.run("status").exits(1).mentions(&["config.rejected"]);
+
+    hookbox.write("hookbox.toml", "");
+    hookbox.run("reload").exits(1).mentions(&["no source"]);
+    hookbox.event("still taken");
+
+    hookbox.configure(&source("stripe"));
+    hookbox.ok("reload");
+    hookbox.accept(&sign::stripe("{}"));
+    hookbox.ok("status");
+    hookbox.stop();
+    hookbox.run("reload").exits(1).mentions(&["not running"]);
+}
+
+#[test]
+fn a_mistake_in_the_file_does_not_hide_a_running_server() {
+    let app = App::start();
+    let config = format!("data_dir = 'the data' # here\n{}", shop_to(&app, ""));
+    let mut hookbox = Hookbox::start(&config);
+    hookbox.event("a");
+    for spoilt in [config.replace("data_dir", "data_dri"), config.replace("[sources.shop]", "[sources.shop")] {
+        hookbox.configure(&spoilt);
+        for command in ["status", "list", "show a", "pause app", "resume app"] {
+            assert_mentions(&hookbox.ok(command).stderr, &["hookbox.toml, line"]);
+        }
+        let tail = hookbox.spawn("tail");
+        eventually("tail shows the event", || tail.stdout().contains("shop"));
+    }
+    hookbox.stop();
+    hookbox.run("list").exits(2);
+    assert!(!hookbox.path("hookbox-data").exists());
 }

@@ -7,7 +7,7 @@ use super::{Page, lookup};
 use crate::admin::{Admin, Error, Operation, Result};
 use crate::model::{Delivery, Event, Filter, Name, Reason, Status};
 use crate::store::search::Order;
-use crate::store::{self, arrivals, inbox, queue};
+use crate::store::{self, arrivals, inbox, queue, variants};
 
 /// Events changed in one commit: a few milliseconds of the writer's time.
 const PAGE: usize = 400;
@@ -136,6 +136,18 @@ impl Change {
             && (!is_set_aside || is_named || filter.statuses.contains(&status))
     }
 
+    /// The withheld variants that a discard gives up. They have no deliveries, so each must be asked for.
+    fn withheld(&self, admin: &Admin, events: &[Event], through: u64) -> Result<Vec<u64>> {
+        let is_asked = !self.events.is_empty() || self.filter.statuses.contains(&Status::Duplicate);
+        let mut seqs = Vec::new();
+        for event in events.iter().filter(|it| self.verb == Verb::Discard && is_asked && it.revision <= through) {
+            if event.status == Status::Duplicate && admin.inbox.store.read(|db| variants::is_withheld(db, event.seq))? {
+                seqs.push(event.seq);
+            }
+        }
+        Ok(seqs)
+    }
+
     /// Also returns how many events have nowhere to go.
     fn plan(&self, admin: &Admin, mut events: Vec<Event>, through: u64) -> Result<(Plan, u64)> {
         // An event counts as delivered only when all of its deliveries are, so a change to any may be why it is here.
@@ -207,6 +219,7 @@ impl Operation for Change {
         }
         let (through, seqs) = self.bounds(admin)?;
         let Page { events, next } = self.select(admin, seqs.clone())?;
+        let withheld = self.withheld(admin, &events, through)?;
         let (mut plan, unroutable) = self.plan(admin, events, through)?;
         let in_flight = if verb == Verb::Replay { leave_out_in_flight(admin, &mut plan)? } else { 0 };
         let mut changed = Changed { unroutable, in_flight, dry_run: self.dry_run, through, ..Changed::default() };
@@ -214,13 +227,19 @@ impl Operation for Change {
             changed.also_keys.extend(admin.is_also_a_key(name, &self.filter)?.then(|| name.clone()));
         }
         let mut log_id = self.log_id;
-        if self.dry_run || plan.iter().all(|(_, destinations)| destinations.is_empty()) {
+        if self.dry_run || (withheld.is_empty() && plan.iter().all(|(_, destinations)| destinations.is_empty())) {
+            withheld.iter().for_each(|_| changed.count_variant());
             plan.iter().for_each(|(event, destinations)| changed.count(event, destinations));
         } else {
             let detail = [self.events.join(" "), self.filter.to_string()].join(" ");
             let entry = admin.log_entry(log_id, name, detail.trim().to_owned());
             let apply = if verb == Verb::Replay { queue::replay } else { queue::discard };
             let commit = store.write(move |tx| {
+                for seq in withheld {
+                    if variants::dismiss(tx, seq)? {
+                        changed.count_variant();
+                    }
+                }
                 for (event, destinations) in plan {
                     let done = destinations
                         .into_iter()
@@ -246,6 +265,12 @@ impl Changed {
             *self.by_status.entry(before.map_or("new", |before| before.status.into()).to_owned()).or_default() += 1;
             self.unknown += u64::from(before.is_some_and(|before| before.reason == Some(Reason::Unknown)));
         }
+    }
+
+    /// A withheld variant counts as the one delivery that it might have been.
+    fn count_variant(&mut self) {
+        (self.events, self.deliveries) = (self.events + 1, self.deliveries + 1);
+        *self.by_status.entry(Status::Duplicate.to_string()).or_default() += 1;
     }
 
     fn add(&mut self, page: Self) {

@@ -4,11 +4,13 @@ mod access;
 mod audit;
 mod change;
 mod curl;
+mod explain;
 mod grep;
 mod list;
 mod lookup;
 mod pause;
 mod prune;
+mod reload;
 mod show;
 mod states;
 mod status;
@@ -23,6 +25,7 @@ pub use self::curl::Curl;
 pub use self::list::{List, Page};
 pub use self::pause::{IsBusy, Pause};
 pub use self::prune::Prune;
+pub use self::reload::{ConfigFile, Reload, Reloaded, Reloads};
 pub use self::show::{Body, Detail, Head, Show};
 pub use self::states::States;
 pub use self::status::{Report, Server, Status};
@@ -38,12 +41,14 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
     let run = match name {
         Body::NAME => run::<Body>,
         Change::NAME => run::<Change>,
+        ConfigFile::NAME => run::<ConfigFile>,
         Curl::NAME => run::<Curl>,
         Invite::NAME => run::<Invite>,
         IsBusy::NAME => run::<IsBusy>,
         List::NAME => run::<List>,
         Pause::NAME => run::<Pause>,
         Prune::NAME => run::<Prune>,
+        Reload::NAME => run::<Reload>,
         Server::NAME => run::<Server>,
         Show::NAME => run::<Show>,
         States::NAME => run::<States>,

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::model::{Attempt, Event, Filter, Opened, Record};
+use crate::model::{Attempt, Event, Filter, Opened, Record, Status};
 use crate::provider::mask_for_any_preset;
+use crate::route::Objection;
 use crate::store::attempts;
 use crate::store::events::{self, Relatives};
 
@@ -26,6 +27,10 @@ pub struct Detail {
     pub relatives: Relatives,
     /// Why the body could not be split.
     pub note: Option<String>,
+    /// For an unrouted event, the rules that turn it away today.
+    pub turned_away_by: Vec<Objection>,
+    /// For a variant, the fields in which it differs from the event whose key it reuses.
+    pub differs_in: Vec<String>,
     pub request: Head,
     /// Inflated and narrowed to the event, with credentials masked. Bytes that are not UTF-8 are written `\xNN`.
     pub body: String,
@@ -60,6 +65,10 @@ impl Operation for Show {
             ))
         })?;
         attempts.sort_by_key(|attempt| attempt.started_at);
+        let event = event.ok_or_else(pruned)?;
+        let turned_away_by =
+            if event.status == Status::Unrouted { admin.objections(&record, &opened)? } else { Vec::new() };
+        let differs_in = relatives.variant_of.map_or(Ok(Vec::new()), |seq| admin.differences(&record, &opened, seq))?;
         let body = admin.masked(&record.source, opened.envelope(&record.place)?);
         let request = opened.received.request;
         let head = Head {
@@ -74,7 +83,7 @@ impl Operation for Show {
             client: opened.received.origin.client,
         };
         let (body_bytes, body) = (body.len(), as_text(&body[..body.len().min(self.body_limit)]));
-        Ok(Detail { event: event.ok_or_else(pruned)?, relatives, note, request: head, body, body_bytes, attempts })
+        Ok(Detail { event, relatives, note, turned_away_by, differs_in, request: head, body, body_bytes, attempts })
     }
 }
 

@@ -76,7 +76,8 @@ pub async fn apply(State(admin): State<Admin>, Extension(verb): Extension<Verb>,
         }
         let (back, done) = (origin(&change), if verb == Verb::Replay { "replayed" } else { "discarded" });
         let changed = complete(admin.clone(), change).await?;
-        Ok(Redirect::to(&format!("{back}{done}={}", changed.deliveries)))
+        let in_flight = if changed.in_flight > 0 { format!("&in_flight={}", changed.in_flight) } else { String::new() };
+        Ok(Redirect::to(&format!("{back}{done}={}{in_flight}", changed.deliveries)))
     };
     or_error(admin.clone(), apply.await).await
 }

@@ -10,7 +10,7 @@ use super::query::Query;
 use super::text;
 use crate::admin::ops::{Period, Report, Slice, Status};
 use crate::admin::{Admin, Operation};
-use crate::chores::{DestinationStatus, Problem, SourceStatus};
+use crate::chores::{self, DestinationStatus, Problem, SourceStatus};
 use crate::model::{Event, Filter, Tally};
 
 #[derive(Template)]
@@ -97,19 +97,20 @@ impl Overview {
         match source.tally.last_seen_at {
             _ if self.has("source.rejecting", &source.name) => ("rejecting", "bad"),
             _ if self.has("source.silent", &source.name) => ("silent", "wary"),
+            _ if self.has("source.unrouted", &source.name) => ("unrouted", "bad"),
+            _ if self.has("source.withholding", &source.name) => ("withholding", "bad"),
             None => ("no events", ""),
             Some(_) => ("ok", "good"),
         }
     }
 
-    fn destination_health(&self, destination: &DestinationStatus) -> (&'static str, &'static str) {
-        match destination {
-            DestinationStatus { configured: false, .. } => ("removed", "bad"),
-            DestinationStatus { paused: true, .. } => ("paused", "wary"),
-            DestinationStatus { down: true, .. } => ("down", "bad"),
-            _ if self.has("destination.behind", &destination.name) => ("behind", "wary"),
-            _ => ("ok", "good"),
-        }
+    fn destination_health(&self, destination: &DestinationStatus) -> (String, &'static str) {
+        let tone = match destination.state {
+            chores::State::Ok => "good",
+            state if state.is_bad() => "bad",
+            _ => "wary",
+        };
+        (destination.state.words(), tone)
     }
 
     /// Where in the panel to look into a problem: a label and a path.
@@ -117,8 +118,9 @@ impl Overview {
         let subject = problem.subject.as_ref()?;
         Some(match problem.kind.as_str() {
             "delivery.dead" => ("Dead letters", "/dead".to_owned()),
-            "source.rejecting" => ("Refusals", "/refusals".to_owned()),
-            "source.reused_keys" => ("Duplicates", format!("/events?source={subject}&status=duplicate")),
+            "source.rejecting" | "path.unknown" => ("Refusals", "/refusals".to_owned()),
+            "source.unrouted" => ("Unrouted", format!("/events?source={subject}&status=unrouted")),
+            "source.withholding" => ("Duplicates", format!("/events?source={subject}&status=duplicate")),
             kind if kind.starts_with("source.") => ("Events", format!("/events?source={subject}")),
             _ => ("Backlog", format!("/events?destination={subject}&status=pending")),
         })

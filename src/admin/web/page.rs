@@ -61,16 +61,31 @@ impl Page for Sorry {
     }
 }
 
+fn notice(query: &Query) -> Option<String> {
+    let number = |name| query.number(name).ok().flatten();
+    let verbs = [("replayed", "Replayed"), ("discarded", "Discarded")];
+    let (done, verb, count) = verbs.into_iter().find_map(|(done, verb)| Some((done, verb, number(done)?)))?;
+    let changed = format!("{verb} {}.", text::many(count, "delivery"));
+    Some(match number("in_flight") {
+        Some(left) => format!("{changed} Left alone {} already in flight.", text::many(left, "delivery")),
+        None if count == 0 => {
+            format!(
+                "Nothing was {done}: this confirmation had been used already, or what it counted has changed since."
+            )
+        }
+        None => changed,
+    })
+}
+
 fn framed<P: Page>(admin: &Admin, query: &Query, page: &P) -> Response {
     let section = SECTIONS.iter().find(|(path, _)| *path == P::SECTION).map_or("", |(_, name)| name);
-    let notice = |(name, verb)| Some(format!("{verb} {}.", text::many(query.number(name).ok()??, "delivery")));
     let frame = Frame {
         page,
         section: P::SECTION,
         title: page.title().unwrap_or_else(|| section.to_owned()),
         // An error page must show even when the database cannot be read.
         dead: admin.dead_counts().map_or(0, |counts| counts.values().sum()),
-        notice: [("replayed", "Replayed"), ("discarded", "Discarded")].into_iter().find_map(notice),
+        notice: notice(query),
         zone: local(admin.inbox.store.now()).strftime("%Z").to_string(),
     };
     (page.status(), Html(frame.to_string())).into_response()

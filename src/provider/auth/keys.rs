@@ -37,6 +37,8 @@ pub struct Credentials {
     /// The secrets that are known as tokens, and whether each is meant for signing instead.
     tokens: Vec<(SecretString, bool)>,
     verify_token_digests: Vec<[u8; 32]>,
+    /// Changes with any secret. It is as secret as the weakest of them.
+    pub fingerprint: [u8; 32],
 }
 
 impl fmt::Debug for Credentials {
@@ -88,9 +90,11 @@ impl Auth {
             }
         }
         let mut keys: Vec<Vec<Key>> = self.checks.iter().map(|_| Vec::new()).collect();
-        let mut tokens = Vec::new();
+        let (mut tokens, mut fingerprint) = (Vec::new(), Sha256::new());
+        token_digests.iter().for_each(|(_, digest)| fingerprint.update(digest));
         for secret in secrets {
             let text = secret.expose_secret();
+            fingerprint.update(sha256(text.as_bytes()));
             let mut makes_key = false;
             for (check, keys) in self.checks.iter().zip(&mut keys) {
                 // Many a plain token happens to be valid base64.
@@ -108,7 +112,13 @@ impl Auth {
             }
         }
         let verify_token_digests = verify_tokens.iter().map(|token| sha256(token.expose_secret().as_bytes())).collect();
-        Ok(Credentials { keys, token_digests, tokens, verify_token_digests })
+        Ok(Credentials {
+            keys,
+            token_digests,
+            tokens,
+            verify_token_digests,
+            fingerprint: fingerprint.finalize().into(),
+        })
     }
 }
 

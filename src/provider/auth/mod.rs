@@ -6,6 +6,7 @@ mod keys;
 mod late;
 mod mercadopago;
 mod message;
+mod offered;
 mod setup;
 mod signature;
 pub(super) mod standard;

@@ -38,9 +38,7 @@ fn verify_one<'a, 'e>(
     item: Option<Value>,
     entries: impl Iterator<Item = &'e [u8]>,
 ) -> Result<Proof<'a>, String> {
-    let decode = |entry: &[u8]| check.encoding.decode(entry.strip_prefix(check.prefix.as_bytes())?.trim_ascii());
-    let signatures: Vec<_> =
-        entries.filter_map(decode).filter(|bytes| !bytes.is_empty()).take(MAX_SIGNATURES).collect();
+    let signatures: Vec<_> = entries.filter_map(|entry| decode(check, entry)).take(MAX_SIGNATURES).collect();
     if signatures.is_empty() {
         return Err(format!("{} holds no signature of the form {}<{}>", place(check), check.prefix, check.encoding));
     }
@@ -57,6 +55,11 @@ fn verify_one<'a, 'e>(
     let timestamp = if is_signed_apart { early } else { time::read(check, scope, item).unwrap_or_default() };
     timestamp.map_or(Ok(()), |timestamp| time::check(check, &timestamp, at.now))?;
     Ok(Proof { caller: "", key: Some(key), nonce })
+}
+
+/// `None` if the entry is no signature of the check's form.
+pub(super) fn decode(check: &Verify, entry: &[u8]) -> Option<Vec<u8>> {
+    check.encoding.decode(entry.strip_prefix(check.prefix.as_bytes())?.trim_ascii()).filter(|bytes| !bytes.is_empty())
 }
 
 /// The entries of the signature header.

@@ -22,15 +22,11 @@ pub(super) fn verify<'a>(check: &Verify, credentials: &'a Credentials, scope: &S
     }
     let header = check.header.as_ref().and_then(|header| Some((header, scope.request().headers.get(&header.name)?)));
     let in_header = header.and_then(|(_, value)| after_prefix(value.as_bytes(), &check.prefix));
-    if let Some(caller) = in_header.and_then(|token| caller_in_header(check, credentials, token)) {
+    if let Some(caller) = readings(check, scope).iter().find_map(|token| credentials.caller(token)) {
         return Ok(caller);
     }
-    let in_query = check.query.as_ref().and_then(|name| Some((name, scope.query(name)?)));
-    if let Some((name, token)) = in_query {
-        let before_path = memchr::memrchr(b'/', &token).filter(|_| check.path_after_query).map(|at| &token[..at]);
-        return caller_in_query(credentials, &token)
-            .or_else(|| caller_in_query(credentials, before_path?))
-            .ok_or_else(|| format!("the token in ?{name}= is not the source's"));
+    if let Some(name) = check.query.as_ref().filter(|name| scope.query(name).is_some()) {
+        return Err(format!("the token in ?{name}= is not the source's"));
     }
     let what = if check.scheme == Scheme::Basic { "user and password" } else { "token" };
     Err(match (header, in_header) {
@@ -44,10 +40,22 @@ pub(super) fn verify<'a>(check: &Verify, credentials: &'a Credentials, scope: &S
     })
 }
 
-fn caller_in_query<'a>(credentials: &'a Credentials, token: &[u8]) -> Option<&'a str> {
-    // People paste base64 tokens into URLs without escaping their plus signs.
-    let as_pasted: Vec<_> = token.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect();
-    credentials.caller(token).or_else(|| credentials.caller(&as_pasted)).filter(|_| !token.is_empty())
+/// All that the request's token could be taken for: first by its header, then by its query.
+pub(super) fn readings(check: &Verify, scope: &Scope) -> Vec<Vec<u8>> {
+    let value = check.header.as_ref().and_then(|header| scope.request().headers.get(&header.name));
+    let mut readings = match value.and_then(|value| after_prefix(value.as_bytes(), &check.prefix)) {
+        Some(encoded) if check.scheme == Scheme::Basic => basic_readings(encoded).unwrap_or_default(),
+        token => Vec::from_iter(token.map(<[u8]>::to_vec)),
+    };
+    if let Some(token) = check.query.as_ref().and_then(|name| scope.query(name)) {
+        let before_path = memchr::memrchr(b'/', &token).filter(|_| check.path_after_query).map(|at| &token[..at]);
+        for token in [Some(&*token), before_path].into_iter().flatten().filter(|token| !token.is_empty()) {
+            // People paste base64 tokens into URLs without escaping their plus signs.
+            let as_pasted = token.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect();
+            readings.extend([token.to_vec(), as_pasted]);
+        }
+    }
+    readings
 }
 
 fn after_prefix<'a>(value: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
@@ -56,14 +64,11 @@ fn after_prefix<'a>(value: &'a [u8], prefix: &str) -> Option<&'a [u8]> {
 }
 
 /// A Basic secret is `user:password`, or a password with no colon that goes with any user.
-fn caller_in_header<'a>(check: &Verify, credentials: &'a Credentials, token: &[u8]) -> Option<&'a str> {
-    if check.scheme != Scheme::Basic {
-        return credentials.caller(token);
-    }
-    let pair = Encoding::Base64.decode(token)?;
-    let password = &pair[memchr::memchr(b':', &pair)? + 1..];
+fn basic_readings(encoded: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let pair = Encoding::Base64.decode(encoded)?;
+    let password = pair[memchr::memchr(b':', &pair)? + 1..].to_vec();
     let is_bare = !password.is_empty() && !password.contains(&b':');
-    credentials.caller(&pair).or_else(|| credentials.caller(password).filter(|_| is_bare))
+    Some([pair].into_iter().chain(is_bare.then_some(password)).collect())
 }
 
 /// Sends the token the way it came. A header that the destination has set stays.

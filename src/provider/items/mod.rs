@@ -2,6 +2,7 @@
 
 mod companions;
 mod describe;
+mod differences;
 mod narrow;
 mod split;
 
@@ -16,6 +17,7 @@ use crate::model::{Item, Place, Request};
 use crate::template::json::{self, Pointer};
 use crate::template::{Scope, Template, bounded};
 use describe::Found;
+pub use differences::differences;
 use split::{Branch, MAX_ITEMS, Paths};
 
 /// A preset's rules for splitting and keying.
