@@ -75,7 +75,8 @@ CREATE TABLE events (
     note        TEXT,                -- why its body could not be split
     plain_bytes INTEGER,             -- the size of its request's body once inflated; null if format 1 stored it
     revision    INTEGER,             -- inbox.revision at its arrival; null likewise
-    dismissed   INTEGER              -- set once an operator has discarded it as a duplicate
+    dismissed   INTEGER,             -- set once an operator has discarded it as a duplicate
+    refused_at  INTEGER              -- when its request first came, if that was refused then and readmitted
 ) STRICT;
 
 CREATE INDEX events_by_source ON events (source);
@@ -247,7 +248,7 @@ CREATE TABLE actions (
     id     INTEGER PRIMARY KEY,
     at     INTEGER NOT NULL,
     via    TEXT NOT NULL,   -- cli, panel or api
-    action TEXT NOT NULL,   -- replay, discard, pause, resume, prune or restore
+    action TEXT NOT NULL,   -- replay, discard, pause, resume, prune, readmit or restore
     detail TEXT NOT NULL,   -- to what
     count  INTEGER NOT NULL -- deliveries or events changed so far
 ) STRICT;

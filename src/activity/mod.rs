@@ -21,6 +21,8 @@ use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Status, Tally, rough};
 pub const RELOAD_TOPIC: &str = "config.reload";
 /// The same for a reload that was refused.
 pub const REJECTED_TOPIC: &str = "config.rejected";
+/// The same for refused requests that now pass, and wait for an operator.
+pub const KEYLESS_TOPIC: &str = "refused.keyless";
 
 pub struct Activity {
     pub feed: Feed,

@@ -10,8 +10,8 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::ops::{ConfigFile, Reloads};
-use super::{Admin, Error, Operation, Result, Running, ops};
+use super::ops::ConfigFile;
+use super::{Admin, Controls, Error, Operation, Result, Running, ops};
 use crate::config::Config;
 use crate::inbox::Inbox;
 use crate::model::Clock;
@@ -24,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_mins(1);
 const VERSION: &str = "2 ";
 
 /// Answers commands until the process ends. It does not keep the inbox open.
-pub fn serve(inbox: &Arc<Inbox>, server: Running, reloads: Reloads) -> io::Result<()> {
+pub fn serve(inbox: &Arc<Inbox>, server: Running, controls: Controls) -> io::Result<()> {
     let listener = inbox.store.dir().with_socket(|path| {
         // The last server may have left its socket behind.
         let _ = std::fs::remove_file(path);
@@ -33,9 +33,9 @@ pub fn serve(inbox: &Arc<Inbox>, server: Running, reloads: Reloads) -> io::Resul
     let inbox = Arc::downgrade(inbox);
     let accept = move || {
         for stream in listener.incoming() {
-            let (inbox, reloads) = (inbox.clone(), reloads.clone());
+            let (inbox, controls) = (inbox.clone(), controls.clone());
             let answering = stream
-                .and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &inbox, server, reloads)));
+                .and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &inbox, server, controls)));
             if answering.is_err() {
                 thread::sleep(Duration::from_millis(50));
             }
@@ -44,14 +44,14 @@ pub fn serve(inbox: &Arc<Inbox>, server: Running, reloads: Reloads) -> io::Resul
     thread::Builder::new().name("control".into()).spawn(accept).map(drop)
 }
 
-fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running, reloads: Reloads) -> io::Result<()> {
+fn answer(mut stream: &UnixStream, inbox: &Weak<Inbox>, server: Running, controls: Controls) -> io::Result<()> {
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.set_write_timeout(Some(TIMEOUT))?;
     let mut lines = BufReader::new(stream).lines();
     let (Some(name), Some(request)) = (lines.next().transpose()?, lines.next().transpose()?) else { return Ok(()) };
     let Some(inbox) = inbox.upgrade() else { return Ok(()) };
     let result = ops::run_json(
-        &Admin { inbox, server: Some(server), via: "cli", reloads: Some(reloads) },
+        &Admin { inbox, server: Some(server), via: "cli", controls: Some(controls) },
         name.strip_prefix(VERSION).unwrap_or(""),
         &request,
     );
@@ -95,7 +95,7 @@ impl Client {
             if let Some(_lock) = lock {
                 let checkpoints = if self.config.checkpoint { Checkpoints::Inline } else { Checkpoints::External };
                 let inbox = Arc::new(Inbox::new(self.config.clone(), &dir, checkpoints, self.clock)?);
-                return operation.run(&Admin { inbox, server: None, via: "cli", reloads: None });
+                return operation.run(&Admin { inbox, server: None, via: "cli", controls: None });
             }
             if started.elapsed() > DataDir::LOCK_TIMEOUT {
                 let dir = dir.path().display();

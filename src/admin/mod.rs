@@ -12,7 +12,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, watch};
 
+use crate::config::Settings;
 use crate::inbox::Inbox;
 use crate::model::Unreadable;
 use crate::store::WriteFailed;
@@ -26,7 +28,14 @@ pub struct Admin {
     /// For the log of actions: `cli`, `panel` or `api`.
     pub via: &'static str,
     /// Set for the commands that a running server answers.
-    pub reloads: Option<ops::Reloads>,
+    pub controls: Option<Controls>,
+}
+
+#[derive(Clone)]
+pub struct Controls {
+    /// Those in use.
+    pub settings: watch::Receiver<Arc<Settings>>,
+    pub reloads: mpsc::UnboundedSender<ops::ReloadReply>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

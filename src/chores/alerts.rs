@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::problems::{BEHIND, DEAD, DOWN, FAILING, ORPHANED};
+use super::problems::{BEHIND, DEAD, DOWN, FAILING, ORPHANED, RESUMED};
 use super::{Problem, Snapshot, problems};
 use crate::inbox::{Inbox, OwnEvent, Routed};
 
@@ -62,20 +62,22 @@ impl Alerts {
                 (FAILING | BEHIND, Some(it)) => u64::from(it.pending_events > 0 && is_new()),
                 // The operator has just brought the first about, and an alert needs the writer that the others lack.
                 (ORPHANED | "server.stalled" | "store.failing", _) => 0,
+                // A first certificate takes a moment. The alert is for an order that fails.
+                ("tls.certificate", _) if problem.text.ends_with("ordering one.") => 0,
                 _ => u64::from(is_new()),
             };
             if count > 0 {
                 self.fold(problem, count);
             }
         }
-        for (kind, folded) in self.kinds.iter_mut().filter(|(kind, _)| *kind != UP) {
+        for (kind, folded) in self.kinds.iter_mut().filter(|(kind, _)| ![UP, RESUMED].contains(&kind.as_str())) {
             for (subject, (text, holds)) in &mut folded.texts {
                 *holds = holding(kind, subject).inspect(|problem| text.clone_from(&problem.text)).is_some();
             }
         }
     }
 
-    fn fold(&mut self, problem: &Problem, count: u64) {
+    pub fn fold(&mut self, problem: &Problem, count: u64) {
         let folded = self.kinds.entry(problem.kind.clone()).or_default();
         folded.count += count;
         folded.texts.insert(problem.subject.clone(), (problem.text.clone(), true));

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod health;
+mod outage;
 mod problems;
 mod retention;
 mod snapshot;
@@ -15,6 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::alerts::Alerts;
 pub use self::health::{DestinationStatus, State};
+use self::outage::Pulse;
 pub use self::problems::{Problem, notes, problems};
 pub use self::retention::Pass;
 pub use self::snapshot::{Snapshot, SourceStatus};
@@ -24,6 +26,9 @@ use crate::store::queue;
 const TICK: Duration = Duration::from_millis(500);
 /// How often the trusted time is saved while webhooks arrive.
 const REMEMBER_EVERY: Duration = Duration::from_mins(10);
+/// How much of each tick may go to writing out refused requests.
+const REFUSED_SHARE: Duration = Duration::from_millis(30);
+const TIDY_EVERY: Duration = Duration::from_mins(1);
 
 /// Dropping this stops the chores.
 pub struct Chores(Vec<(mpsc::Sender<()>, JoinHandle<()>)>);
@@ -39,15 +44,23 @@ impl Shift {
 }
 
 impl Chores {
-    pub fn start(inbox: &Arc<Inbox>, started_at: Timestamp) -> std::io::Result<Self> {
-        let spawn = |name: &str, chore: fn(&Inbox, &Shift, Timestamp)| {
-            let ((stop, shift), inbox) = (mpsc::channel(), inbox.clone());
-            let thread =
-                thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &Shift(shift), started_at));
-            thread.map(|thread| (stop, thread))
-        };
-        Ok(Self(vec![spawn("watch", watch)?, spawn("retention", prune)?]))
+    pub fn start(inbox: &Arc<Inbox>, started_at: Timestamp) -> anyhow::Result<Self> {
+        let (pulse, resumed) = Pulse::start(inbox, started_at)?;
+        let mut alerts = Alerts::default();
+        resumed.iter().for_each(|resumed| alerts.fold(resumed, 1));
+        let watching = spawn("watch", inbox, move |inbox, shift| watch(inbox, shift, started_at, alerts, pulse))?;
+        Ok(Self(vec![watching, spawn("retention", inbox, prune)?]))
     }
+}
+
+fn spawn(
+    name: &str,
+    inbox: &Arc<Inbox>,
+    chore: impl FnOnce(&Inbox, &Shift) + Send + 'static,
+) -> std::io::Result<(mpsc::Sender<()>, JoinHandle<()>)> {
+    let ((stop, shift), inbox) = (mpsc::channel(), inbox.clone());
+    let thread = thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &Shift(shift)))?;
+    Ok((stop, thread))
 }
 
 impl Drop for Chores {
@@ -59,8 +72,8 @@ impl Drop for Chores {
     }
 }
 
-fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
-    let (mut alerts, mut clocks) = (Alerts::default(), Clocks(started_at, Instant::now()));
+fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp, mut alerts: Alerts, mut pulse: Pulse) {
+    let (mut clocks, mut tidied) = (Clocks(started_at, Instant::now()), Instant::now());
     let (mut next_look, mut remembered) = (Instant::now(), Instant::now());
     while shift.rest(TICK) {
         let started = Instant::now();
@@ -77,6 +90,12 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
             remembered = started;
             drop(inbox.remember());
         }
+        pulse.beat_if_due(inbox);
+        log_failure(inbox.write_refused(REFUSED_SHARE));
+        if tidied.elapsed() > TIDY_EVERY {
+            tidied = started;
+            log_failure(inbox.tidy_refused());
+        }
         let looking = Instant::now();
         if looking < next_look {
             continue;
@@ -92,6 +111,12 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
     alerts.send_all(inbox);
     save_tallies(inbox);
     let _ = inbox.remember().wait();
+    log_failure(inbox.write_refused(Duration::MAX));
+    pulse.beat(inbox);
+}
+
+fn log_failure(result: anyhow::Result<()>) {
+    result.unwrap_or_else(|error| tracing::warn!("{error:#}"));
 }
 
 /// Also finds out when a database that could not be written can be again, with no webhook to try it.
@@ -105,7 +130,7 @@ fn save_tallies(inbox: &Inbox) -> bool {
     is_due
 }
 
-fn prune(inbox: &Inbox, shift: &Shift, _: Timestamp) {
+fn prune(inbox: &Inbox, shift: &Shift) {
     let (mut last_pass, mut keys_done, mut was_doubted) = (None::<Instant>, 0, false);
     while shift.rest(Duration::from_secs(1)) {
         let (config, now) = (inbox.config(), inbox.store.now());

@@ -17,6 +17,7 @@ mod panel;
 mod pause;
 mod providers;
 mod prune;
+mod refused;
 mod reload;
 mod restore;
 mod saved_request;
@@ -79,6 +80,12 @@ enum Command {
     /// Give up dead or pending deliveries; the events stay
     #[command(after_help = examples(&["discard 42", "discard --dead --type ping --yes"]))]
     Discard(change::Args),
+    /// List the requests that failed verification, and are kept in case the secret was wrong
+    #[command(after_help = examples(&["refused", "refused --source github --json"]))]
+    Refused(refused::Args),
+    /// Make events of the refused requests that now pass, also those with no key
+    #[command(after_help = examples(&["readmit --dry-run", "readmit --source github"]))]
+    Readmit(refused::ReadmitArgs),
     /// Show what is wrong and what to run. Exits 1 while there is a problem
     #[command(after_help = examples(&["status", "status --json | jq .problems"]))]
     Status,
@@ -169,6 +176,8 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Show(args) => show::run(args, context),
         Command::Replay(args) => change::run(Verb::Replay, args, context),
         Command::Discard(args) => change::run(Verb::Discard, args, context),
+        Command::Refused(args) => refused::list(args, context),
+        Command::Readmit(args) => refused::readmit(args, context),
         Command::Status => status::run(context),
         Command::State(args) => state::run(args, context),
         Command::Pause(args) => pause::pause(args, context),

@@ -65,6 +65,7 @@ fn print_event(out: &mut Output, detail: &Detail) -> io::Result<()> {
         ("key", Some(printable(&event.key))),
         ("entity", event.entity.as_ref().map(printable)),
         ("received", Some(out.time(event.received_at))),
+        ("first came", detail.refused_at.map(|at| format!("{}; refused then, and readmitted", out.time(at)))),
         ("unsplit", note.as_ref().map(printable)),
         ("parent", seqs(relatives.parent.as_slice())),
         ("children", seqs(&relatives.children)),

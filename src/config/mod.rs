@@ -4,6 +4,7 @@
 //! reads them all, for whatever verifies, signs or sends.
 
 mod destination;
+mod keep;
 mod running;
 mod settings;
 mod source;
@@ -19,6 +20,8 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 pub use self::destination::Destination;
+use self::keep::KeepFile;
+pub use self::keep::Keeping;
 pub use self::running::{SERVICE_CONFIG, SERVICE_DATA_DIR};
 pub use self::settings::Settings;
 use self::source::{Digests, SourceFile};
@@ -48,6 +51,7 @@ pub struct Config {
     pub destinations: BTreeMap<Name, Arc<Destination>>,
     /// Of the routes and retentions, which are what the database remembers.
     pub digest: [u8; 32],
+    keep_refused: Option<Keeping>,
     by_path: BTreeMap<String, Arc<Source>>,
     text: Text,
 }
@@ -61,6 +65,7 @@ struct File {
     dedupe_window: Retention,
     max_body: Size,
     min_free: Size,
+    keep_refused: KeepFile,
     checkpoint: bool,
     public_url: Option<crate::setting::PublicUrl>,
     trusted_proxies: Networks,
@@ -80,6 +85,7 @@ impl Default for File {
             dedupe_window: Retention(Some(Duration::from_hours(45 * 24))),
             max_body: Size(32 << 20),
             min_free: Size(64 << 20),
+            keep_refused: KeepFile::default(),
             checkpoint: true,
             public_url: None,
             trusted_proxies: Networks::default(),
@@ -126,6 +132,7 @@ impl Config {
             sources.values().filter_map(|it| Some((it.endpoint.as_ref()?.path.clone(), it.clone()))).collect();
         Ok(Self {
             by_path,
+            keep_refused: file.keep_refused.at_top(),
             listen: file.listen.0,
             tls: file.tls.map(|tls| tls.build(&text)).transpose()?,
             api_tokens: file.admin.iter().flat_map(|admin| &admin.token_sha256.0).map(|(_, digest)| *digest).collect(),
@@ -175,6 +182,12 @@ impl Config {
     pub fn endpoint(&self, name: &str) -> Result<(&Arc<Source>, &Endpoint), String> {
         let known = || self.endpoints().map(|(source, _)| &*source.name);
         self.endpoints().find(|(source, _)| *source.name == *name).ok_or_else(|| unknown_name("source", name, known()))
+    }
+
+    /// How a source's refused requests are kept. One that has left the file goes by the top level.
+    pub fn keeping(&self, source: &str) -> Option<&Keeping> {
+        let endpoint = self.sources.get(source).and_then(|source| source.endpoint.as_ref());
+        endpoint.map_or(&self.keep_refused, |endpoint| &endpoint.keep_refused).as_ref()
     }
 
     pub fn alerts(&self) -> &Arc<Source> {

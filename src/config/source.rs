@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
-use super::{ConfigError, Destination, File, Networks, Period, Retention, Text, check_name};
+use super::{ConfigError, Destination, File, KeepFile, Keeping, Networks, Period, Retention, Text, check_name};
 use crate::model::{ALERT_SOURCE, Name, Request, unknown_name};
 use crate::provider::{self, Credentials, Overrides, Preset, Provider, Secrets, Split, Tolerance};
 use crate::route::Routes;
@@ -38,6 +38,7 @@ pub struct Endpoint {
     pub path: String,
     pub allow_ips: Option<Networks>,
     pub expect_every: Option<Duration>,
+    pub(super) keep_refused: Option<Keeping>,
     public_url: Option<PublicUrl>,
     /// Whether `public_url` is the source's own, rather than the root of all paths.
     public_url_is_whole: bool,
@@ -60,6 +61,7 @@ pub(super) struct SourceFile {
     public_url: Option<PublicUrl>,
     allow_ips: Option<Networks>,
     expect_every: Option<Period>,
+    keep_refused: Option<KeepFile>,
     retention: Option<Retention>,
     tolerance: Option<Tolerance>,
     key: Option<Template>,
@@ -201,7 +203,12 @@ impl SourceFile {
             let advice = "set public_url = \"https://hooks.example.com\" at the top of the file";
             return Err(error("provider", &format!("{provider_name} signs the URL that it posts to; {advice}")));
         }
+        // These senders are programs that act on the 401, so what it turned away must stay undone.
+        let is_told = ["token", "basic"].iter().any(|name| name.eq_ignore_ascii_case(provider_name));
+        let shared = top.keep_refused.at_top();
+        let keep_refused = self.keep_refused.map_or(shared.clone(), |own| own.over(shared, name)).filter(|_| !is_told);
         Ok(Endpoint {
+            keep_refused,
             provider_name: provider_name.to_owned(),
             is_generic: GENERIC.iter().any(|name| name.eq_ignore_ascii_case(provider_name)),
             provider,

@@ -2,18 +2,20 @@
 //! the SQL.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use sha2::{Digest, Sha256};
 
+use super::NotStored;
 use crate::activity::{Activity, Note};
 use crate::config::{Config, Source};
 use crate::model::{EventId, Item, Name, Origin, Received, Request, Tally, clipped, random};
 use crate::provider::Accepted;
 use crate::store::arrivals::{self, NewEvent, NewEvents};
-use crate::store::nonces::Nonce;
+use crate::store::nonces::{self, Nonce};
 use crate::store::requests::Packed;
 use crate::store::states::{self, NewState, NewStates};
 use crate::store::{Result, Tx};
@@ -28,7 +30,7 @@ pub struct Routed {
     caller: Option<String>,
     events: Option<NewEvents>,
     states: Option<NewStates>,
-    pub(super) nonce: Option<Nonce>,
+    nonce: Option<Nonce>,
 }
 
 /// What the sender is told.
@@ -125,6 +127,28 @@ impl Routed {
 
     pub fn items(&self) -> usize {
         self.events().len() + self.states.as_ref().map_or(0, |new| new.states.len())
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = EventId> {
+        self.events().iter().map(|event| event.id)
+    }
+
+    /// As [`Self::admit`], for what came from outside: it needs room on the disk, and a one-time token that is its own.
+    pub(super) fn admit_webhook(
+        self,
+        tx: &mut Tx,
+        min_free: u64,
+        dedupe_window: Option<Duration>,
+        activity: Arc<Activity>,
+    ) -> Result<std::result::Result<Receipt, NotStored>> {
+        if tx.free_bytes() < min_free {
+            return Ok(Err(NotStored::LowDisk(min_free)));
+        }
+        let forget_before = dedupe_window.map(|window| tx.now - window);
+        if !self.nonce.as_ref().map_or(Ok(true), |nonce| nonces::claim(tx, nonce, forget_before))? {
+            return Ok(Err(NotStored::TokenReused));
+        }
+        self.admit(tx, activity).map(Ok)
     }
 
     /// Stores what is new, and announces it once `tx` has committed.

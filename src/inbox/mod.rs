@@ -3,6 +3,7 @@
 mod arrival;
 mod clock;
 mod opened;
+mod refused;
 mod replay;
 
 use std::sync::Arc;
@@ -15,10 +16,12 @@ use parking_lot::{Mutex, RwLock};
 pub use self::arrival::{OwnEvent, Receipt, Routed};
 use self::clock::TrustedClock;
 pub use self::opened::LastOpened;
+pub use self::refused::Readmission;
+use self::refused::Refused;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::model::{Clock, Tally, rough};
-use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, nonces, queue, symptoms, tallies};
+use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, queue, symptoms, tallies};
 
 /// The writer, or delivery, is stuck if it has not moved for this long.
 const STALLED_AFTER: Duration = Duration::from_secs(10);
@@ -28,6 +31,7 @@ pub struct Inbox {
     pub activity: Arc<Activity>,
     config: RwLock<Arc<Config>>,
     trusted_clock: Mutex<TrustedClock>,
+    refused: Refused,
 }
 
 /// Why a webhook was not stored.
@@ -54,6 +58,7 @@ impl Inbox {
             store,
             activity,
             config: config.into(),
+            refused: Refused::new(dir),
             trusted_clock: TrustedClock::new(trusted, Instant::now()).into(),
         })
     }
@@ -110,14 +115,7 @@ impl Inbox {
         let is_deferred = routed.is_deferred();
         let commit = self.store.write(move |tx| {
             let _held = held;
-            if tx.free_bytes() < min_free {
-                return Ok(Err(NotStored::LowDisk(min_free)));
-            }
-            let forget_before = window.map(|window| tx.now - window);
-            if !routed.nonce.as_ref().map_or(Ok(true), |nonce| nonces::claim(tx, nonce, forget_before))? {
-                return Ok(Err(NotStored::TokenReused));
-            }
-            routed.admit(tx, activity).map(Ok)
+            routed.admit_webhook(tx, min_free, window, activity)
         });
         // A task of its own, so that it is finished even if the sender hangs up.
         let queueing = is_deferred.then(|| tokio::spawn(self.clone().queue_deferred()));

@@ -27,6 +27,7 @@ use crate::config::{Config, Endpoint, Settings, Source};
 use crate::inbox::{Inbox, NotStored, Routed};
 use crate::model::{Name, Origin, Received, Request, clipped, printable};
 use crate::provider::{Arrival, Refusal, Reply, Verdict};
+use crate::store::refused::Summary;
 
 /// A larger body is verified and split on another thread, where it keeps no other request waiting.
 const INLINE_BODY: usize = 128 * 1024;
@@ -159,8 +160,9 @@ impl Ingest {
         let is_encoded = received.request.headers.contains_key(CONTENT_ENCODING);
         let is_heavy = is_encoded || received.request.body.len() > INLINE_BODY;
         let verify = {
-            let (settings, source, now) = (settings.clone(), source.clone(), self.inbox.store.now());
-            move |received| verify(&settings, &source, received, now)
+            let (inbox, settings, source) = (self.inbox.clone(), settings.clone(), source.clone());
+            let now = inbox.store.now();
+            move |received| verify(&inbox, &settings, &source, received, now)
         };
         let most_items = endpoint_of(source).provider.most_items(&received.request);
         let mut room = self.budget.room_for_items(most_items).await?;
@@ -210,6 +212,7 @@ fn unavailable(cause: impl ToString) -> Refusal {
 }
 
 fn verify(
+    inbox: &Inbox,
     settings: &Settings,
     source: &Source,
     mut received: Received,
@@ -219,7 +222,21 @@ fn verify(
     let url = endpoint.provider.needs_public_url().then(|| endpoint.public_url_of(&received.request)).flatten();
     let arrival = Arrival { source: &source.name, url: url.as_deref(), now, max_body: settings.config.max_body };
     match endpoint.provider.receive(&settings.credentials[&source.name], &received.request, &arrival) {
-        Verdict::Refused(refusal) => Err(TurnedAway::of(endpoint, &received.request, refusal)),
+        Verdict::Refused(refusal) => {
+            let turned_away = TurnedAway::of(endpoint, &received.request, refusal);
+            let is_unproven = turned_away.is_signed && turned_away.refusal.status == StatusCode::UNAUTHORIZED;
+            if is_unproven && settings.config.keeping(&source.name).is_some() {
+                let (client, bytes) = (received.origin.client.clone(), received.request.body.len() as u64);
+                let cause = printable(&turned_away.refusal.cause);
+                inbox.keep_refused(
+                    endpoint,
+                    received,
+                    url,
+                    Summary { at: now, source: source.name.clone(), client, cause, bytes },
+                );
+            }
+            Err(turned_away)
+        }
         Verdict::Handshake(reply) => Ok(Verified::Handshake(reply)),
         Verdict::Accepted(mut accepted) => {
             endpoint.provider.strip_credentials(&mut received.request);

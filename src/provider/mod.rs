@@ -23,7 +23,7 @@ use crate::model::new_token;
 use crate::template::Template;
 use crate::template::json::Pointer;
 use auth::Auth;
-pub use auth::{Credentials, Secrets, Signing, StandardSigner};
+pub use auth::{Credentials, Secrets, Signing, StandardSigner, Terms};
 pub use catalog::{names, preset_text};
 use handshake::Handshake;
 use items::Reader;
@@ -74,6 +74,7 @@ pub struct Provider {
     late_delivery_note: Option<String>,
     retry_headers: Vec<Header>,
     auth: Auth,
+    auth_digest: u64,
     handshake: Option<Handshake>,
     reader: Reader,
     body_credentials: Vec<Pointer>,
@@ -96,6 +97,7 @@ impl Provider {
             wrong_secrets: preset.wrong_secrets,
             retry_headers: preset.retry_headers,
             body_credentials: preset.credentials.into_iter().chain(auth.token_fields()).collect(),
+            auth_digest: auth.digest(),
             auth,
             methods,
             secret_is_ours: preset.choose_secret,

@@ -5,6 +5,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 
+use super::auth::Proof;
 use super::preset::SuccessReply;
 use super::{Credentials, Provider};
 use crate::model::{InflateError, Item, Request};
@@ -87,17 +88,21 @@ impl Provider {
     }
 
     pub fn receive(&self, credentials: &Credentials, request: &Request, arrival: &Arrival) -> Verdict {
-        self.admit(credentials, request, arrival).unwrap_or_else(Verdict::Refused)
+        let verdict = match self.handshake.and_then(|handshake| handshake.answer_unsigned(credentials, request)) {
+            Some(answer) => answer.map(Verdict::Handshake),
+            None => self.admit(request, arrival, |scope| self.auth.verify(credentials, scope, arrival)),
+        };
+        verdict.unwrap_or_else(Verdict::Refused)
     }
 
-    fn admit(&self, credentials: &Credentials, request: &Request, arrival: &Arrival) -> Result<Verdict, Refusal> {
-        if let Some(answer) = self.handshake.and_then(|handshake| handshake.answer_unsigned(credentials, request)) {
-            return answer.map(Verdict::Handshake);
-        }
+    pub(super) fn admit<'a>(
+        &self,
+        request: &Request,
+        arrival: &Arrival,
+        verify: impl Fn(&Scope) -> Result<Proof<'a>, String>,
+    ) -> Result<Verdict, Refusal> {
         let names = Names { source: arrival.source, ..Names::default() };
-        let verify = |scope: &Scope| {
-            self.auth.verify(credentials, scope, arrival).map_err(|why| Refusal::new(StatusCode::UNAUTHORIZED, why))
-        };
+        let verify = |scope: &Scope| verify(scope).map_err(|why| Refusal::new(StatusCode::UNAUTHORIZED, why));
         // A stranger gets nothing inflated, unless the proof lies inside the body.
         let early = (!self.auth.reads_body()).then(|| verify(&Scope::of_request(request, &request.body, names)));
         let early = early.transpose()?;

@@ -15,14 +15,14 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 
 use self::listeners::{Listeners, bind};
 pub use self::logging::start as start_logging;
 pub use self::process::prepare as prepare_process;
 use self::tls::Https;
-use crate::admin::ops::Reloaded;
-use crate::admin::{Admin, Running, control};
+use crate::admin::ops::ReloadReply;
+use crate::admin::{Admin, Controls, Running, control};
 use crate::chores::Chores;
 use crate::config::{Config, Settings};
 use crate::delivery::{self, Deliveries};
@@ -68,38 +68,36 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
     // Apart, so that no destination can delay an acknowledgement, and no flood of requests a delivery.
     let (ingesting, delivering) = (workers("ingest")?, workers("delivery")?);
     let main = Builder::new_current_thread().enable_all().max_blocking_threads(4).thread_name("admin").build()?;
-    let chores = Chores::start(&inbox, running.started_at)?;
-    main.block_on(async {
+    let chores = main.block_on(async {
         let signals =
             [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         let https = match &config.tls {
             Some(tls) => Some(Https::start(inbox.clone(), tls).await?),
             None => None,
         };
+        // Only now, or a server that keeps failing to start would count as running.
+        let chores = Chores::start(&inbox, running.started_at)?;
         let (reloads, asked_to_reload) = mpsc::unbounded_channel();
-        control::serve(&inbox, running, reloads).context("cannot open the control socket in data_dir")?;
+        let (in_use, watched) = watch::channel(settings.clone());
+        control::serve(&inbox, running, Controls { settings: watched, reloads })
+            .context("cannot open the control socket in data_dir")?;
         // Nothing from here on can fail, so no write is left in flight by a start that is given up.
         let deliveries = Deliveries::start(&inbox, &settings, descriptors.attempts, delivering.handle());
-        let server = Server {
-            inbox: inbox.clone(),
-            settings: watch::Sender::new(settings.clone()),
-            deliveries,
-            https,
-            misplaced,
-        };
+        let server = Server { inbox: inbox.clone(), settings: in_use, deliveries, https, misplaced };
         let (mut listeners, ingest) = (Listeners::default(), Ingest::new(inbox.clone(), server.settings.subscribe()));
         listeners.public(public, server.https.clone(), descriptors.connections, ingest, ingesting.handle());
         if let Some(private) = private {
             listeners
-                .admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel", reloads: None });
+                .admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel", controls: None });
         }
         tokio::spawn(systemd::feed_watchdog(inbox.clone()));
         server.note_unapplied(None);
+        tokio::spawn(reload::readmit(Arc::downgrade(&inbox), settings.clone()));
         announce(&config, running);
         on_ready(&settings, running).await;
         server.handle_signals(signals, asked_to_reload).await;
         listeners.drain().await;
-        anyhow::Ok(())
+        anyhow::Ok(chores)
     })?;
     drop(chores);
     let _ = dir.with_socket(|path| std::fs::remove_file(path));
@@ -135,12 +133,12 @@ impl Server {
     async fn handle_signals(
         &self,
         [mut hangup, mut terminate, mut interrupt]: [Signal; 3],
-        mut asked_to_reload: mpsc::UnboundedReceiver<oneshot::Sender<Result<Reloaded, String>>>,
+        mut asked_to_reload: mpsc::UnboundedReceiver<ReloadReply>,
     ) {
         loop {
             tokio::select! {
-                _ = hangup.recv() => drop(self.reload()),
-                Some(reply) = asked_to_reload.recv() => drop(reply.send(self.reload())),
+                _ = hangup.recv() => self.reload(None),
+                Some(reply) = asked_to_reload.recv() => self.reload(Some(reply)),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
             }

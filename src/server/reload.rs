@@ -1,18 +1,50 @@
 //! Putting a changed configuration to use.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
 
 use super::{Server, systemd};
-use crate::activity::{Fingerprints, REJECTED_TOPIC, RELOAD_TOPIC};
-use crate::admin::ops::Reloaded;
+use crate::activity::{Fingerprints, KEYLESS_TOPIC, REJECTED_TOPIC, RELOAD_TOPIC};
+use crate::admin::ops::{ReloadReply, Reloaded};
 use crate::config::tls::Tls;
 use crate::config::{Config, Settings};
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, Readmission};
+use crate::model::counted;
 use crate::setting::ConfigError;
 
+/// A request that began before a reload is verified with the old secret. By this time it has been, and is kept.
+const STRAGGLERS: Duration = Duration::from_secs(3);
+/// After this, `hookbox reload` is answered while readmission goes on.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
 impl Server {
+    /// Answers once the refused requests that now pass have become events.
+    pub(super) fn reload(&self, reply: Option<ReloadReply>) {
+        let before = self.settings.borrow().clone();
+        let mut result = self.read_again();
+        let (inbox, settings) = (Arc::downgrade(&self.inbox), self.settings.borrow().clone());
+        let (done, count) = oneshot::channel();
+        if !Arc::ptr_eq(&before, &settings) {
+            tokio::spawn(async move {
+                let _ = done.send(readmit(inbox.clone(), settings.clone()).await);
+                sleep(STRAGGLERS).await;
+                readmit(inbox, settings).await;
+            });
+        }
+        let Some(reply) = reply else { return };
+        tokio::spawn(async move {
+            if let Ok(reloaded) = &mut result {
+                reloaded.readmitted = timeout(LONGEST_WAIT, count).await.ok().and_then(Result::ok).unwrap_or(0);
+            }
+            let _ = reply.send(result);
+        });
+    }
+
     /// The error says what stays as it was, and why.
-    pub(super) fn reload(&self) -> Result<Reloaded, String> {
+    fn read_again(&self) -> Result<Reloaded, String> {
         systemd::reloading();
         let result = self.apply().map_err(|error| {
             format!(
@@ -52,7 +84,7 @@ impl Server {
         note_settings(&self.inbox, &settings);
         let restart = || format!("A change to {} needs a restart: {}.", fixed.join(" and "), running.restart_advice());
         let unapplied = self.note_unapplied((!fixed.is_empty()).then(restart));
-        Ok(Reloaded { config: running.path().to_owned(), unapplied })
+        Ok(Reloaded { config: running.path().to_owned(), unapplied, readmitted: 0 })
     }
 
     /// Says what of the configuration is not in effect, and returns that.
@@ -70,4 +102,37 @@ pub(super) fn note_settings(inbox: &Inbox, settings: &Settings) {
         let (admission, routes) = (settings.admission_fingerprint(source), source.routes.fingerprint());
         inbox.activity.reconfigured(&source.name, Fingerprints { admission, routes });
     }
+}
+
+/// Makes events of the kept requests that pass under `settings`, and returns how many. It goes a page at a time, so that
+/// a stop need not wait for it, and a later reload takes over.
+pub(super) async fn readmit(inbox: Weak<Inbox>, settings: Arc<Settings>) -> u64 {
+    let mut pass = Readmission::new(None, false, false);
+    let if_current = || inbox.upgrade().filter(|inbox| Arc::ptr_eq(&inbox.config(), &settings.config));
+    while !pass.is_done
+        && let Some(inbox) = if_current()
+    {
+        let (settings, mut next) = (settings.clone(), pass.clone());
+        match tokio::task::spawn_blocking(move || next.step(&inbox, &settings).map(|()| next)).await {
+            Ok(Ok(next)) => pass = next,
+            Ok(Err(error)) => {
+                tracing::warn!("cannot readmit refused requests: {error:#}; try again with `hookbox readmit`");
+                break;
+            }
+            Err(_) => break,
+        }
+    }
+    if pass.events > 0 {
+        tracing::info!("readmitted {} that had been refused", counted(pass.events, "event"));
+    }
+    let keyless = (pass.keyless > 0).then(|| {
+        format!(
+            "The secret now fits {} with no key, which a retry may have brought since. `hookbox readmit` takes those too.",
+            counted(pass.keyless, "refused request")
+        )
+    });
+    if let Some(inbox) = if_current() {
+        inbox.activity.set_trouble(KEYLESS_TOPIC, keyless);
+    }
+    pass.events
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Result, params};
 
 use super::columns::{Millis, first, pack_ranges};
@@ -104,6 +105,11 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
         requests::insert(tx, id.cast_signed(), &arrival.request)?;
     }
     Ok(new)
+}
+
+/// Notes when the request of the events from `first_seq` on was refused.
+pub fn mark_readmitted(tx: &Tx, first_seq: u64, refused_at: Timestamp) -> Result<()> {
+    tx.run("UPDATE events SET refused_at = ? WHERE seq >= ?", (Millis(refused_at), first_seq)).map(drop)
 }
 
 enum Key {

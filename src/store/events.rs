@@ -1,5 +1,6 @@
 //! Reading one event and what belongs to it.
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 use serde::{Deserialize, Serialize};
 
@@ -100,6 +101,11 @@ pub fn kind(db: &Connection, seq: u64) -> Result<Option<String>> {
 /// Why the event's body could not be split.
 pub fn note(db: &Connection, seq: u64) -> Result<Option<String>> {
     Ok(first(db, "SELECT note FROM events WHERE seq = ?", [seq], |row| row.get(0))?.flatten())
+}
+
+/// When the event's request first came, if it was refused then.
+pub fn refused_at(db: &Connection, seq: u64) -> Result<Option<Timestamp>> {
+    Ok(first(db, "SELECT refused_at FROM events WHERE seq = ?", [seq], |row| optional_time(row, 0))?.flatten())
 }
 
 pub fn relatives(db: &Connection, event: &Record) -> Result<Relatives> {

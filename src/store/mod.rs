@@ -4,6 +4,7 @@
 //! costs one sync. Readers come from a pool and keep their transactions short, because an open one pins the WAL.
 
 pub mod actions;
+pub mod alive;
 pub mod arrivals;
 pub mod attempts;
 pub mod backup;
@@ -19,6 +20,7 @@ mod open;
 pub mod passes;
 pub mod prune;
 pub mod queue;
+pub mod refused;
 pub mod replaced;
 pub mod requests;
 pub mod search;

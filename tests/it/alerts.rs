@@ -152,3 +152,14 @@ fn the_admin_listener_opens_only_metrics_and_health_and_no_label_takes_a_senders
     }
     assert_ne!(shop_event("a").send_to(hookbox.admin_addr()).unwrap().status, 200);
 }
+
+#[test]
+fn a_certificate_near_its_end_is_an_alert() {
+    let (pager, [cert, key]) = (App::start(), Authority::new("own").issue(3));
+    let tls = "[tls]\ncert = 'cert.pem'\nkey = 'key.pem'\n";
+    let mut hookbox = Hookbox::new(&format!("{tls}{SHOP}{}", destination("pager", "hookbox", &pager.url("/"), "")));
+    hookbox.write("cert.pem", cert);
+    hookbox.write("key.pem", key);
+    hookbox.serve();
+    assert_mentions(&text(&alert(&pager, "tls.certificate")["text"]), &["expires in"]);
+}

@@ -10,8 +10,9 @@ use super::{List, Page};
 use crate::admin::{Admin, Operation, Result};
 use crate::model::{Attempt, Event, Filter, Name, Reason, Tally};
 use crate::store::actions::{self, Action};
+use crate::store::search::{self, Order};
 use crate::store::tallies::{self, Span};
-use crate::store::{attempts, totals};
+use crate::store::{attempts, events, totals};
 
 const ACTIONS_PAGE: usize = 100;
 /// How many dead letters of a group are shown.
@@ -54,6 +55,15 @@ impl Admin {
     /// The latest events.
     pub(in crate::admin) fn browse(&self, filter: Filter, cursor: Option<u64>, limit: usize) -> Result<Page> {
         List { filter, newest_first: true, cursor, limit }.run(self)
+    }
+
+    /// When the destination's latest event arrived. Reading that event whole would read all its other deliveries.
+    pub(in crate::admin) fn last_arrival_for(&self, destination: &str) -> Result<Option<Timestamp>> {
+        let filter = Filter { destinations: vec![destination.to_owned()], ..Filter::default() };
+        Ok(self.inbox.store.read(|db| {
+            let seq = search::seqs(db, &filter, 0..=u64::MAX, Order::NewestFirst, 1)?.pop();
+            Ok(seq.map_or(Ok(None), |seq| events::record(db, seq))?.map(|event| event.received_at))
+        })?)
     }
 
     pub(in crate::admin) fn dead_counts(&self) -> Result<BTreeMap<(Name, Reason), u64>> {

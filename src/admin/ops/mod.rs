@@ -10,6 +10,7 @@ mod list;
 mod lookup;
 mod pause;
 mod prune;
+mod refused;
 mod reload;
 mod show;
 mod states;
@@ -25,7 +26,8 @@ pub use self::curl::Curl;
 pub use self::list::{List, Page};
 pub use self::pause::{IsBusy, Pause};
 pub use self::prune::Prune;
-pub use self::reload::{ConfigFile, Reload, Reloaded, Reloads};
+pub use self::refused::{Readmit, Refused};
+pub use self::reload::{ConfigFile, Reload, ReloadReply, Reloaded};
 pub use self::show::{Body, Detail, Head, Show};
 pub use self::states::States;
 pub use self::status::{Report, Server, Status};
@@ -48,6 +50,8 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         List::NAME => run::<List>,
         Pause::NAME => run::<Pause>,
         Prune::NAME => run::<Prune>,
+        Readmit::NAME => run::<Readmit>,
+        Refused::NAME => run::<Refused>,
         Reload::NAME => run::<Reload>,
         Server::NAME => run::<Server>,
         Show::NAME => run::<Show>,

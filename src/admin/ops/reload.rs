@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use crate::admin::{Admin, Error, Operation, Result};
 
-/// Asks the server to reload. It answers with what it did, or why it refused.
-pub type Reloads = mpsc::UnboundedSender<oneshot::Sender<std::result::Result<Reloaded, String>>>;
+/// Where the server says what a reload did, or why it was refused.
+pub type ReloadReply = oneshot::Sender<std::result::Result<Reloaded, String>>;
 
 /// Has the running server read its configuration again, and waits for that.
 #[derive(Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Reloaded {
     pub config: PathBuf,
     /// What of it is not in effect, and what to do.
     pub unapplied: Option<String>,
+    /// Events made of refused requests that now pass.
+    pub readmitted: u64,
 }
 
 impl Operation for Reload {
@@ -27,7 +29,7 @@ impl Operation for Reload {
         let start = admin.inbox.config().start_command();
         let stopped = || Error::Failed(format!("the server is not running; start it with {start}"));
         let (reply, result) = oneshot::channel();
-        admin.reloads.as_ref().ok_or_else(stopped)?.send(reply).map_err(|_| stopped())?;
+        admin.controls.as_ref().ok_or_else(stopped)?.reloads.send(reply).map_err(|_| stopped())?;
         result.blocking_recv().map_err(|_| stopped())?.map_err(Error::Failed)
     }
 }

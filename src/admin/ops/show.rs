@@ -1,6 +1,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
@@ -27,6 +28,8 @@ pub struct Detail {
     pub relatives: Relatives,
     /// Why the body could not be split.
     pub note: Option<String>,
+    /// When its request first came, if that was refused then and readmitted.
+    pub refused_at: Option<Timestamp>,
     /// For an unrouted event, the rules that turn it away today.
     pub turned_away_by: Vec<Objection>,
     /// For a variant, the fields in which it differs from the event whose key it reuses.
@@ -69,6 +72,7 @@ impl Operation for Show {
         let turned_away_by =
             if event.status == Status::Unrouted { admin.objections(&record, &opened)? } else { Vec::new() };
         let differs_in = relatives.variant_of.map_or(Ok(Vec::new()), |seq| admin.differences(&record, &opened, seq))?;
+        let refused_at = admin.inbox.store.read(|db| events::refused_at(db, record.seq))?;
         let body = admin.masked(&record.source, opened.envelope(&record.place)?);
         let request = opened.received.request;
         let head = Head {
@@ -83,7 +87,18 @@ impl Operation for Show {
             client: opened.received.origin.client,
         };
         let (body_bytes, body) = (body.len(), as_text(&body[..body.len().min(self.body_limit)]));
-        Ok(Detail { event, relatives, note, turned_away_by, differs_in, request: head, body, body_bytes, attempts })
+        Ok(Detail {
+            event,
+            refused_at,
+            relatives,
+            note,
+            turned_away_by,
+            differs_in,
+            request: head,
+            body,
+            body_bytes,
+            attempts,
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! The plain lists: dead letters, refusals, states and actions.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
@@ -11,8 +13,11 @@ use super::text;
 use crate::activity::Refusal;
 use crate::admin::ops::{self, DeadGroup};
 use crate::admin::{Admin, Operation};
-use crate::model::{self, Reason};
+use crate::model::{self, Name, Reason};
 use crate::store::actions::Action;
+use crate::store::refused::{Counts, Summary};
+
+const KEPT_SHOWN: usize = 20;
 
 #[derive(Template)]
 #[template(config = "src/admin/web/askama.toml", path = "dead.html")]
@@ -33,6 +38,9 @@ pub async fn dead(State(admin): State<Admin>, query: Query) -> Response {
 #[template(config = "src/admin/web/askama.toml", path = "refusals.html")]
 struct Refusals {
     refusals: Vec<Refusal>,
+    /// Of the requests that are kept, by source.
+    counts: BTreeMap<Name, Counts>,
+    latest: Vec<Summary>,
 }
 
 impl Page for Refusals {
@@ -40,7 +48,13 @@ impl Page for Refusals {
 }
 
 pub async fn refusals(State(admin): State<Admin>, query: Query) -> Response {
-    render(admin, query, |admin, _| Ok(Refusals { refusals: admin.inbox.activity.board().refusals.list() })).await
+    render(admin, query, |Admin { inbox, .. }, _| {
+        let refusals = inbox.activity.board().refusals.list();
+        let mut counts = inbox.refused_counts()?;
+        counts.retain(|_, it| it.kept + it.readmitted > 0);
+        Ok(Refusals { refusals, counts, latest: inbox.latest_refused(KEPT_SHOWN)? })
+    })
+    .await
 }
 
 #[derive(Template)]

@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
+use jiff::Timestamp;
 use strum::VariantNames;
 
 use super::page::{Page, render};
@@ -11,7 +12,7 @@ use super::text;
 use crate::admin::ops::{Period, Report, Slice, Status};
 use crate::admin::{Admin, Operation};
 use crate::chores::{self, DestinationStatus, Problem, SourceStatus};
-use crate::model::{Event, Filter, Tally};
+use crate::model::Tally;
 
 #[derive(Template)]
 #[template(config = "src/admin/web/askama.toml", path = "overview.html")]
@@ -19,8 +20,8 @@ struct Overview {
     report: Report,
     period: String,
     slices: Vec<Slice>,
-    /// The latest event of each of the report's destinations.
-    latest: Vec<Option<Event>>,
+    /// When the latest event of each of the report's destinations arrived.
+    latest: Vec<Option<Timestamp>>,
 }
 
 /// One count over time. Each has a scale of its own, or ten failures would vanish beside a million events.
@@ -45,10 +46,7 @@ impl Page for Overview {
 pub async fn show(State(admin): State<Admin>, query: Query) -> Response {
     render(admin, query, |admin, query| {
         let (report, period) = (Status.run(admin)?, query.period()?);
-        let latest = report.snapshot.destinations.iter().map(|destination| {
-            let filter = Filter { destinations: vec![destination.name.to_string()], ..Filter::default() };
-            admin.browse(filter, None, 1).map(|mut page| page.events.pop())
-        });
+        let latest = report.snapshot.destinations.iter().map(|it| admin.last_arrival_for(&it.name));
         let latest = latest.collect::<Result<_, _>>()?;
         Ok(Overview { report, period: period.to_string(), slices: admin.traffic(period)?, latest })
     })

@@ -7,13 +7,14 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::{Snapshot, is_low};
-use crate::activity::RELOAD_TOPIC;
+use crate::activity::{KEYLESS_TOPIC, RELOAD_TOPIC};
 
 pub const DEAD: &str = "delivery.dead";
 pub const ORPHANED: &str = "delivery.orphaned";
 pub const DOWN: &str = "destination.down";
 pub const FAILING: &str = "destination.failing";
 pub const BEHIND: &str = "destination.behind";
+pub const RESUMED: &str = "hookbox.resumed";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
@@ -42,7 +43,7 @@ pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
 }
 
 /// The topics of the server's own that are notes.
-const NOTED: [&str; 1] = [RELOAD_TOPIC];
+const NOTED: [&str; 3] = [RELOAD_TOPIC, KEYLESS_TOPIC, RESUMED];
 
 /// What is worth knowing, and wakes nobody.
 pub fn notes(snapshot: &Snapshot) -> Vec<Problem> {

@@ -50,8 +50,17 @@ impl fmt::Debug for Credentials {
 impl Credentials {
     /// The caller whose token this is. Digests are compared, so the time taken tells nothing about a token.
     pub(super) fn caller(&self, token: &[u8]) -> Option<&str> {
-        let digest = sha256(token);
-        self.token_digests.iter().find(|(_, known)| same(known, &digest)).map(|(caller, _)| caller.as_str())
+        self.caller_of_digest(&sha256(token))
+    }
+
+    fn caller_of_digest(&self, digest: &[u8; 32]) -> Option<&str> {
+        self.token_digests.iter().find(|(_, known)| same(known, digest)).map(|(caller, _)| caller.as_str())
+    }
+
+    /// The caller whose token has this digest, and the token unless only its digest is known.
+    pub(super) fn by_digest(&self, digest: &[u8; 32]) -> Option<(&str, Option<&str>)> {
+        let mut tokens = self.tokens.iter().map(|(token, _)| token.expose_secret());
+        Some((self.caller_of_digest(digest)?, tokens.find(|token| same(&sha256(token.as_bytes()), digest))))
     }
 
     /// The token to send. Beside a signature, a signing secret is never sent as one.

@@ -1,5 +1,6 @@
 //! Proof of where a request came from: checking it on the way in, and giving it afresh on the way out.
 
+mod again;
 mod hubspot;
 mod in_body;
 mod keys;
@@ -24,6 +25,7 @@ use super::{Arrival, Provider};
 use crate::model::Request;
 use crate::template::Scope;
 use crate::template::json::Pointer;
+pub use again::Terms;
 use keys::Key;
 pub use keys::{Credentials, Secrets};
 pub use standard::StandardSigner;

@@ -12,7 +12,7 @@ use crate::template::Template;
 use crate::template::json::Pointer;
 use values::{ContentType, Glob, HttpMethod, Status};
 pub(super) use values::{Header, List};
-pub use values::{Split, Tolerance};
+pub use values::{RetrySpan, Split, Tolerance};
 pub(super) use verify::{Encoding, Scheme, SecretEncoding, SignedPart, TimeFormat, Verify};
 
 /// How to verify, answer, split and key one provider's requests.
@@ -91,6 +91,8 @@ pub struct About {
     pub register_hint: String,
     /// What is unsigned, unconfirmed or cannot be stood in for.
     pub caveats: String,
+    /// How long the provider goes on retrying a request that failed, if that is known.
+    pub retries_for: Option<RetrySpan>,
 }
 
 /// A list beside the items' own, of which each item keeps the element that it names.

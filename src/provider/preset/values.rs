@@ -43,6 +43,22 @@ impl TryFrom<String> for Tolerance {
     }
 }
 
+/// A duration, or `never`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RetrySpan(pub Duration);
+
+impl TryFrom<String> for RetrySpan {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("never") {
+            return Ok(Self(Duration::ZERO));
+        }
+        parse_duration(&text).map(Self).map_err(|why| format!("{why}; or write \"never\""))
+    }
+}
+
 /// Where a batch keeps its items: a path such as `/events/*`, a list of them, or `off`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "List<String>")]
