@@ -28,3 +28,22 @@ fn promtool_accepts_the_metrics_and_rules_that_use_only_those_metrics() {
         assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "no metric is called {name}");
     }
 }
+
+#[test]
+fn the_first_burst_of_503s_fires_its_rule() {
+    let hookbox = Hookbox::start(&(admin() + SHOP));
+    let series = r#"hookbox_requests_total{source="shop",result="unavailable"}"#;
+    let metrics = hookbox.ask(Request::get("/metrics")).text();
+    let before = metrics.lines().find_map(|line| line.strip_prefix(series)).map_or("_", str::trim);
+    let case = json!({
+        "interval": "1m",
+        "input_series": [{ "series": series, "values": format!("{before} {before} 40x5") }],
+        "promql_expr_test": [{
+            "expr": r#"count(ALERTS{alertname="HookboxCannotStore",alertstate="firing"})"#,
+            "eval_time": "5m",
+            "exp_samples": [{ "labels": "{}", "value": 1 }],
+        }],
+    });
+    hookbox.write("test.yml", json!({ "rule_files": [RULES], "tests": [case] }).to_string());
+    sh(&hookbox.path(""), "promtool test rules test.yml").finish().exits(0);
+}
