@@ -58,16 +58,15 @@ fn a_scanner_is_no_problem() {
 
 #[test]
 fn each_kind_of_refusal_gets_its_own_step_and_one_row() {
-    let large = sign::stripe("x".repeat(2000));
-    let skewed = |number: i64| sign::stripe_with(SECRET, sign::now() - 1000 - 77 * number, "{}");
-    let cases: [(&str, &dyn Fn(i64) -> Request, &str); 3] = [
-        ("", &|_| large.clone(), "raise max_body"),
-        ("allow_ips = ['192.0.2.1']", &|_| sign::stripe("{}"), "add that address"),
-        ("", &skewed, "check the clock"),
+    let skewed = |age: i64| sign::stripe_with(SECRET, sign::now() - age, "{}");
+    let cases = [
+        ("", [2000; 3].map(|size| sign::stripe("x".repeat(size))), "raise max_body"),
+        ("allow_ips = ['192.0.2.1']", ["{}"; 3].map(sign::stripe), "add that address"),
+        ("", [900, 1077, 1154].map(skewed), "check the clock"),
     ];
-    for (setting, request, step) in cases {
+    for (setting, requests, step) in cases {
         let hookbox = Hookbox::start(&format!("max_body = '1KiB'\n{}{setting}", source("stripe")));
-        (0..3).for_each(|number| drop(hookbox.send(&request(number))));
+        requests.iter().for_each(|request| drop(hookbox.send(request)));
         let problem = text(&hookbox.wait_for_problem("source.rejecting")["text"]);
         assert!(!problem.contains("secret"), "{problem}");
         assert_mentions(&problem, &[step]);
