@@ -9,7 +9,8 @@ CREATE TABLE inbox (
     recount_below INTEGER NOT NULL, -- the revision of the last restore or new configuration, which outdates a count
     config_digest BLOB,             -- of the configuration that a server last ran on
     trusted_time  INTEGER,          -- the latest time that a running server has vouched for; retention goes by it
-    keys_indexed_through INTEGER NOT NULL -- the seq up to which every key is in key_index
+    tallied_seq   INTEGER,          -- the last event that `tallies` counts
+    indexed_seq   INTEGER NOT NULL  -- the seq up to which every key is in key_index
 ) STRICT;
 
 -- Every source that a server has run with, so that one which has left the configuration keeps its retention.
@@ -80,7 +81,9 @@ CREATE TABLE events (
     parent      INTEGER,             -- the event whose script emitted this one
     note        TEXT,                -- why its body could not be split
     plain_bytes INTEGER,             -- the size of its request's body once inflated; null if format 1 stored it
-    revision    INTEGER              -- inbox.revision at its arrival; null likewise
+    revision    INTEGER,             -- inbox.revision at its arrival; null likewise
+    dismissed   INTEGER,             -- set once an operator has discarded it as a duplicate
+    refused_at  INTEGER              -- when its request first came, if that was refused then and readmitted
 ) STRICT;
 
 CREATE INDEX events_by_source ON events (source);
@@ -226,7 +229,8 @@ CREATE TABLE unsent_states (
 
 CREATE INDEX unsent_states_by_destination ON unsent_states (destination);
 
--- What happened at each source, by the minute, by the hour and in all. A crash can lose the last second.
+-- What happened at each source, by the minute, by the hour and in all. A crash can lose the last second,
+-- but for its events: the next start counts those after inbox.tallied_seq.
 CREATE TABLE tallies (
     span_seconds INTEGER NOT NULL, -- 60, 3600, or 0 for all time
     starts_at    INTEGER NOT NULL,
@@ -240,12 +244,18 @@ CREATE TABLE tallies (
     PRIMARY KEY (span_seconds, starts_at, source)
 ) STRICT, WITHOUT ROWID;
 
+-- What each source's requests have lately shown, so that a problem outlives a restart: see activity::Symptoms.
+CREATE TABLE symptoms (
+    source TEXT PRIMARY KEY,
+    json   TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- What operators have done.
 CREATE TABLE actions (
     id     INTEGER PRIMARY KEY,
     at     INTEGER NOT NULL,
     via    TEXT NOT NULL,   -- cli, panel or api
-    action TEXT NOT NULL,   -- replay, discard, pause, resume, prune or restore
+    action TEXT NOT NULL,   -- replay, discard, pause, resume, prune, readmit or restore
     detail TEXT NOT NULL,   -- to what
     count  INTEGER NOT NULL -- deliveries or events changed so far
 ) STRICT;

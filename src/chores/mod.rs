@@ -1,6 +1,8 @@
 //! The server's background work: watching for problems, and retention. Each has a thread, so neither delays the other.
 
 mod alerts;
+mod health;
+mod outage;
 mod problems;
 mod retention;
 mod snapshot;
@@ -13,15 +15,20 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use self::alerts::Alerts;
+pub use self::health::{DestinationStatus, State};
+use self::outage::Pulse;
 pub use self::problems::{Problem, notes, problems};
 pub use self::retention::Pass;
-pub use self::snapshot::{DestinationStatus, Snapshot, SourceStatus};
+pub use self::snapshot::{Snapshot, SourceStatus};
 use crate::inbox::Inbox;
-use crate::store::{queue, tallies};
+use crate::store::queue;
 
 const TICK: Duration = Duration::from_millis(500);
 /// How often the trusted time is saved while webhooks arrive.
 const REMEMBER_EVERY: Duration = Duration::from_mins(10);
+/// How much of each tick may go to writing out refused requests.
+const REFUSED_SHARE: Duration = Duration::from_millis(30);
+const TIDY_EVERY: Duration = Duration::from_mins(1);
 
 /// Dropping this stops the chores.
 pub struct Chores(Vec<(mpsc::Sender<()>, JoinHandle<()>)>);
@@ -37,15 +44,23 @@ impl Shift {
 }
 
 impl Chores {
-    pub fn start(inbox: &Arc<Inbox>, started_at: Timestamp) -> std::io::Result<Self> {
-        let spawn = |name: &str, chore: fn(&Inbox, &Shift, Timestamp)| {
-            let ((stop, shift), inbox) = (mpsc::channel(), inbox.clone());
-            let thread =
-                thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &Shift(shift), started_at));
-            thread.map(|thread| (stop, thread))
-        };
-        Ok(Self(vec![spawn("watch", watch)?, spawn("retention", prune)?]))
+    pub fn start(inbox: &Arc<Inbox>, started_at: Timestamp) -> anyhow::Result<Self> {
+        let (pulse, resumed) = Pulse::start(inbox, started_at)?;
+        let mut alerts = Alerts::default();
+        resumed.iter().for_each(|resumed| alerts.fold(resumed, 1));
+        let watching = spawn("watch", inbox, move |inbox, shift| watch(inbox, shift, started_at, alerts, pulse))?;
+        Ok(Self(vec![watching, spawn("retention", inbox, prune)?]))
     }
+}
+
+fn spawn(
+    name: &str,
+    inbox: &Arc<Inbox>,
+    chore: impl FnOnce(&Inbox, &Shift) + Send + 'static,
+) -> std::io::Result<(mpsc::Sender<()>, JoinHandle<()>)> {
+    let ((stop, shift), inbox) = (mpsc::channel(), inbox.clone());
+    let thread = thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &Shift(shift)))?;
+    Ok((stop, thread))
 }
 
 impl Drop for Chores {
@@ -57,10 +72,10 @@ impl Drop for Chores {
     }
 }
 
-fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
-    let (mut alerts, mut clocks) = (Alerts::default(), Clocks(started_at, Instant::now()));
-    let (mut rest, mut remembered) = (TICK, Instant::now());
-    while shift.rest(rest) {
+fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp, mut alerts: Alerts, mut pulse: Pulse) {
+    let (mut clocks, mut tidied) = (Clocks(started_at, Instant::now()), Instant::now());
+    let (mut next_look, mut remembered) = (Instant::now(), Instant::now());
+    while shift.rest(TICK) {
         let started = Instant::now();
         let jump = clocks.jump(inbox);
         if jump < SignedDuration::from_secs(-2) {
@@ -75,38 +90,47 @@ fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp) {
             remembered = started;
             drop(inbox.remember());
         }
+        pulse.beat_if_due(inbox);
+        log_failure(inbox.write_refused(REFUSED_SHARE));
+        if tidied.elapsed() > TIDY_EVERY {
+            tidied = started;
+            log_failure(inbox.tidy_refused());
+        }
         let looking = Instant::now();
+        if looking < next_look {
+            continue;
+        }
         match Snapshot::take(inbox, Some(started_at)) {
             Ok(snapshot) => alerts.observe(&snapshot),
             Err(error) => tracing::error!("{error:#}"),
         }
         // With thousands of destinations a look takes a while, and is taken less often.
-        rest = (looking.elapsed() * 200).clamp(TICK, 20 * TICK);
+        next_look = looking + (looking.elapsed() * 200).min(20 * TICK);
         alerts.send_due(inbox, Instant::now());
     }
     alerts.send_all(inbox);
     save_tallies(inbox);
     let _ = inbox.remember().wait();
+    log_failure(inbox.write_refused(Duration::MAX));
+    pulse.beat(inbox);
+}
+
+fn log_failure(result: anyhow::Result<()>) {
+    result.unwrap_or_else(|error| tracing::warn!("{error:#}"));
 }
 
 /// Also finds out when a database that could not be written can be again, with no webhook to try it.
 /// Returns whether there was anything to save.
 fn save_tallies(inbox: &Inbox) -> bool {
-    let mut unsaved = inbox.activity.board().take_unsaved();
-    if inbox.store.failure().is_some() {
-        unsaved.entry(inbox.config().alerts().name.clone()).or_default();
+    let is_due = inbox.activity.board().has_unsaved() || inbox.store.failure().is_some();
+    if is_due {
+        // What cannot be saved now stays on the board.
+        let _ = inbox.save_tallies().wait();
     }
-    if unsaved.is_empty() {
-        return false;
-    }
-    let copy = unsaved.clone();
-    if inbox.store.write(move |tx| tallies::add(tx, &copy)).wait().is_err() {
-        inbox.activity.board().put_back_unsaved(unsaved);
-    }
-    true
+    is_due
 }
 
-fn prune(inbox: &Inbox, shift: &Shift, _: Timestamp) {
+fn prune(inbox: &Inbox, shift: &Shift) {
     let (mut last_pass, mut keys_done, mut was_doubted) = (None::<Instant>, 0, false);
     while shift.rest(Duration::from_secs(1)) {
         let (config, now) = (inbox.config(), inbox.store.now());

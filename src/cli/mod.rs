@@ -17,6 +17,8 @@ mod panel;
 mod pause;
 mod providers;
 mod prune;
+mod refused;
+mod reload;
 mod restore;
 mod saved_request;
 mod send;
@@ -78,6 +80,12 @@ enum Command {
     /// Give up dead or pending deliveries; the events stay
     #[command(after_help = examples(&["discard 42", "discard --dead --type ping --yes"]))]
     Discard(change::Args),
+    /// List the requests that failed verification, and are kept in case the secret was wrong
+    #[command(after_help = examples(&["refused", "refused --source github --json"]))]
+    Refused(refused::Args),
+    /// Make events of the refused requests that now pass, also those with no key
+    #[command(after_help = examples(&["readmit --dry-run", "readmit --source github"]))]
+    Readmit(refused::ReadmitArgs),
     /// Show what is wrong and what to run. Exits 1 while there is a problem
     #[command(after_help = examples(&["status", "status --json | jq .problems"]))]
     Status,
@@ -90,6 +98,9 @@ enum Command {
     /// Let a paused destination's deliveries go
     #[command(after_help = examples(&["resume app"]))]
     Resume(pause::Args),
+    /// Have the running server read its configuration again. Exits 1 if it refuses
+    #[command(after_help = examples(&["reload"]))]
+    Reload,
     /// Check the configuration, secrets and permissions, and try each destination
     #[command(after_help = examples(&["check", "check --config new.toml"]))]
     Check,
@@ -143,6 +154,7 @@ pub fn main(clock: Clock) -> ExitCode {
     crate::server::prepare_process();
     let Cli { command, config, json } = Cli::parse();
     let mut context = Context::new(config, json, clock);
+    Context::check_time_zone();
     let result = run(command, &mut context);
     let Err(error) = result.and(context.out.flush().map_err(Into::into)) else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
@@ -164,10 +176,13 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Show(args) => show::run(args, context),
         Command::Replay(args) => change::run(Verb::Replay, args, context),
         Command::Discard(args) => change::run(Verb::Discard, args, context),
+        Command::Refused(args) => refused::list(args, context),
+        Command::Readmit(args) => refused::readmit(args, context),
         Command::Status => status::run(context),
         Command::State(args) => state::run(args, context),
         Command::Pause(args) => pause::pause(args, context),
         Command::Resume(args) => pause::resume(args, context),
+        Command::Reload => reload::run(context),
         Command::Check => check::run(context),
         Command::Send(args) => send::run(args, context),
         Command::Verify(args) => verify::run(args, context),

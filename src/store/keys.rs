@@ -76,7 +76,7 @@ pub(super) fn index_some(tx: &mut Tx, added: RangeInclusive<u64>) -> Result<()> 
     for (id, seq) in some {
         tx.run("INSERT OR REPLACE INTO key_index SELECT id, seq FROM keys WHERE seq = ? AND id = ?", (seq, id))?;
     }
-    finished.map_or(Ok(()), |seq| tx.run("UPDATE inbox SET keys_indexed_through = ?", [seq]).map(drop))
+    finished.map_or(Ok(()), |seq| tx.run("UPDATE inbox SET indexed_seq = ?", [seq]).map(drop))
 }
 
 /// Forgets the key with this seq if it came before `cutoff`, and returns whether it did.
@@ -104,7 +104,7 @@ fn indexed(db: &Connection, id: EventId) -> Result<Option<u64>> {
 }
 
 fn indexed_through(db: &Connection) -> Result<u64> {
-    db.prepare_cached("SELECT keys_indexed_through FROM inbox")?.query_row([], |row| row.get(0))
+    db.prepare_cached("SELECT indexed_seq FROM inbox")?.query_row([], |row| row.get(0))
 }
 
 fn after(db: &Connection, seq: u64) -> Result<Vec<(EventId, u64)>> {

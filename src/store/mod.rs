@@ -4,6 +4,7 @@
 //! costs one sync. Readers come from a pool and keep their transactions short, because an open one pins the WAL.
 
 pub mod actions;
+pub mod alive;
 pub mod arrivals;
 pub mod attempts;
 pub mod backup;
@@ -12,6 +13,7 @@ mod columns;
 mod compression;
 mod data_dir;
 pub mod events;
+pub mod failures;
 pub mod inbox;
 pub mod keys;
 pub mod nonces;
@@ -19,14 +21,17 @@ mod open;
 pub mod passes;
 pub mod prune;
 pub mod queue;
+pub mod refused;
 pub mod replaced;
 pub mod requests;
 pub mod search;
 pub mod states;
+pub mod symptoms;
 pub mod tallies;
 pub mod totals;
 mod transaction;
 pub mod upgrade;
+pub mod variants;
 mod writer;
 
 use std::time::Duration;

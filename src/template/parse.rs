@@ -101,6 +101,7 @@ fn lookup(text: &str) -> Result<Lookup, String> {
         ("subpath", "") => Lookup::Subpath,
         ("hash", "") => Lookup::Hash,
         ("", _) => return Err(format!("a part is empty: write one of {PARTS}")),
+        _ if text.contains('{') => return Err("a part cannot hold a `{`: write single braces, as in {/id}".into()),
         _ => {
             let pointer = text.replace('.', "/");
             return Err(format!(

@@ -29,7 +29,7 @@ fn order(hookbox: &Hookbox, orders: impl ToString) {
 /// Runs the calling test again in a child, where this call becomes the server. So call it before anything lasting.
 fn start_rigged(config: &str) -> Hookbox {
     if std::env::var_os(ROLE).is_some() {
-        server::start_logging();
+        server::start_logging(false);
         server::run(Config::load("hookbox.toml".as_ref()).unwrap(), Clock(rigged_now), async |_, _| ()).unwrap();
         std::process::exit(0);
     }

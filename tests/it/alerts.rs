@@ -3,13 +3,13 @@
 use crate::support::*;
 
 /// A server whose alerts go to the application that is returned.
-fn watched(config: &str) -> (Hookbox, App) {
+pub fn watched(config: &str) -> (Hookbox, App) {
     let pager = App::start();
     (Hookbox::start(&(config.to_owned() + &destination("pager", "hookbox", &pager.url("/"), ""))), pager)
 }
 
 #[track_caller]
-fn alert(pager: &App, kind: &str) -> Value {
+pub fn alert(pager: &App, kind: &str) -> Value {
     let got =
         wait_for(&format!("{kind} is sent"), || pager.received().into_iter().find(|got| got.json()["type"] == kind));
     assert_eq!(
@@ -44,7 +44,7 @@ fn a_bad_night_takes_one_alert_and_the_command_that_it_names() {
 #[test]
 fn a_destination_is_reported_down_behind_and_up() {
     let app = App::away();
-    let (hookbox, pager) = watched(&shop_to(&app, "behind_after = '300ms'"));
+    let (hookbox, pager) = watched(&shop_to(&app, "behind_after = '300ms'\ndown_after = '100ms'"));
     hookbox.event("a");
     assert_mentions(&text(&alert(&pager, "destination.down")["text"]), &["app"]);
     hookbox.run("status").exits(1);
@@ -151,4 +151,15 @@ fn the_admin_listener_opens_only_metrics_and_health_and_no_label_takes_a_senders
         assert!(!get(path).text().contains("senders-text"), "{path}");
     }
     assert_ne!(shop_event("a").send_to(hookbox.admin_addr()).unwrap().status, 200);
+}
+
+#[test]
+fn a_certificate_near_its_end_is_an_alert() {
+    let (pager, [cert, key]) = (App::start(), Authority::new("own").issue(3));
+    let tls = "[tls]\ncert = 'cert.pem'\nkey = 'key.pem'\n";
+    let mut hookbox = Hookbox::new(&format!("{tls}{SHOP}{}", destination("pager", "hookbox", &pager.url("/"), "")));
+    hookbox.write("cert.pem", cert);
+    hookbox.write("key.pem", key);
+    hookbox.serve();
+    assert_mentions(&text(&alert(&pager, "tls.certificate")["text"]), &["expires in"]);
 }

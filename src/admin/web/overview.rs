@@ -3,6 +3,7 @@
 use askama::Template;
 use axum::extract::State;
 use axum::response::Response;
+use jiff::Timestamp;
 use strum::VariantNames;
 
 use super::page::{Page, render};
@@ -10,8 +11,8 @@ use super::query::Query;
 use super::text;
 use crate::admin::ops::{Period, Report, Slice, Status};
 use crate::admin::{Admin, Operation};
-use crate::chores::{DestinationStatus, Problem, SourceStatus};
-use crate::model::{Event, Filter, Tally};
+use crate::chores::{self, DestinationStatus, Problem, SourceStatus};
+use crate::model::Tally;
 
 #[derive(Template)]
 #[template(config = "src/admin/web/askama.toml", path = "overview.html")]
@@ -19,8 +20,8 @@ struct Overview {
     report: Report,
     period: String,
     slices: Vec<Slice>,
-    /// The latest event of each of the report's destinations.
-    latest: Vec<Option<Event>>,
+    /// When the latest event of each of the report's destinations arrived.
+    latest: Vec<Option<Timestamp>>,
 }
 
 /// One count over time. Each has a scale of its own, or ten failures would vanish beside a million events.
@@ -45,10 +46,7 @@ impl Page for Overview {
 pub async fn show(State(admin): State<Admin>, query: Query) -> Response {
     render(admin, query, |admin, query| {
         let (report, period) = (Status.run(admin)?, query.period()?);
-        let latest = report.snapshot.destinations.iter().map(|destination| {
-            let filter = Filter { destinations: vec![destination.name.to_string()], ..Filter::default() };
-            admin.browse(filter, None, 1).map(|mut page| page.events.pop())
-        });
+        let latest = report.snapshot.destinations.iter().map(|it| admin.last_arrival_for(&it.name));
         let latest = latest.collect::<Result<_, _>>()?;
         Ok(Overview { report, period: period.to_string(), slices: admin.traffic(period)?, latest })
     })
@@ -97,19 +95,20 @@ impl Overview {
         match source.tally.last_seen_at {
             _ if self.has("source.rejecting", &source.name) => ("rejecting", "bad"),
             _ if self.has("source.silent", &source.name) => ("silent", "wary"),
+            _ if self.has("source.unrouted", &source.name) => ("unrouted", "bad"),
+            _ if self.has("source.withholding", &source.name) => ("withholding", "bad"),
             None => ("no events", ""),
             Some(_) => ("ok", "good"),
         }
     }
 
-    fn destination_health(&self, destination: &DestinationStatus) -> (&'static str, &'static str) {
-        match destination {
-            DestinationStatus { configured: false, .. } => ("removed", "bad"),
-            DestinationStatus { paused: true, .. } => ("paused", "wary"),
-            DestinationStatus { down: true, .. } => ("down", "bad"),
-            _ if self.has("destination.behind", &destination.name) => ("behind", "wary"),
-            _ => ("ok", "good"),
-        }
+    fn destination_health(&self, destination: &DestinationStatus) -> (String, &'static str) {
+        let tone = match destination.state {
+            chores::State::Ok => "good",
+            state if state.is_bad() => "bad",
+            _ => "wary",
+        };
+        (destination.state.words(), tone)
     }
 
     /// Where in the panel to look into a problem: a label and a path.
@@ -117,8 +116,9 @@ impl Overview {
         let subject = problem.subject.as_ref()?;
         Some(match problem.kind.as_str() {
             "delivery.dead" => ("Dead letters", "/dead".to_owned()),
-            "source.rejecting" => ("Refusals", "/refusals".to_owned()),
-            "source.reused_keys" => ("Duplicates", format!("/events?source={subject}&status=duplicate")),
+            "source.rejecting" | "path.unknown" => ("Refusals", "/refusals".to_owned()),
+            "source.unrouted" => ("Unrouted", format!("/events?source={subject}&status=unrouted")),
+            "source.withholding" => ("Duplicates", format!("/events?source={subject}&status=duplicate")),
             kind if kind.starts_with("source.") => ("Events", format!("/events?source={subject}")),
             _ => ("Backlog", format!("/events?destination={subject}&status=pending")),
         })
