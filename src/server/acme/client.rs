@@ -2,42 +2,41 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
-use http::{HeaderMap, Method, Request, Response};
-use http_body_util::{BodyExt, Limited};
-use hyper_util::rt::TokioIo;
+use http::header::CONTENT_TYPE;
+use http::{Method, Response};
+use http_body_util::BodyExt;
 use instant_acme::{BodyWrapper, BytesResponse, HttpClient};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsConnector;
+use tokio::time::sleep;
 
-use crate::model::{clipped, rough};
+use crate::model::{Request, clipped, rough};
+use crate::net::client::{self, Limits, retry_after};
+use crate::net::tls::Trust;
 use crate::setting::Site;
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const LARGEST_ANSWER: usize = 1 << 20;
+const LIMITS: Limits = Limits { timeout: Duration::from_secs(30), answer_bytes: 1 << 20 };
 /// An order is given up rather than kept waiting for longer, so that `status` shows why nothing happens.
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 /// Let's Encrypt's longest limit runs for a week.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(7 * 24);
 
-type Outgoing = Request<BodyWrapper<Bytes>>;
+type Outgoing = http::Request<BodyWrapper<Bytes>>;
 
 #[derive(Clone)]
 pub struct Client {
-    tls: TlsConnector,
+    tls: Arc<ClientConfig>,
     not_before: Arc<Mutex<Instant>>,
 }
 
 impl Client {
     pub fn new(tls: Arc<ClientConfig>) -> Self {
-        Self { tls: tls.into(), not_before: Arc::new(Instant::now().into()) }
+        Self { tls, not_before: Arc::new(Instant::now().into()) }
     }
 
     /// What is left of the pause that the server has asked for.
@@ -50,9 +49,8 @@ impl Client {
         ensure!(pause <= LONGEST_PAUSE, "the server asks for a pause of {}", rough(pause));
         sleep(pause).await;
         let is_post = request.method() == Method::POST;
-        let answer = timeout(REQUEST_TIMEOUT, self.exchange(request)).await.context("no answer came in time")??;
-        let (parts, body) = answer.into_parts();
-        if let Some(pause) = retry_after(&parts.headers) {
+        let (parts, body) = self.exchange(request).await?.into_parts();
+        if let Some(pause) = retry_after(&parts.headers, Timestamp::now()) {
             *self.not_before.lock() = Instant::now() + pause.min(LONGEST_RETRY_AFTER);
         }
         // instant-acme explains a POST's problem document. Of any other failure it would say only that it is not JSON.
@@ -64,18 +62,13 @@ impl Client {
         Ok(BytesResponse { parts, body: Box::new(body) })
     }
 
-    async fn exchange(&self, mut request: Outgoing) -> anyhow::Result<Response<Bytes>> {
-        let site = Site { https: true, authority: request.uri().authority().context("it names no host")?.clone() };
-        *request.uri_mut() = request.uri().path_and_query().map_or("/", |target| target.as_str()).parse()?;
-        request.headers_mut().insert(HOST, site.authority.as_str().parse()?);
-        let stream = TcpStream::connect((site.host(), site.port())).await?;
-        let stream = self.tls.connect(site.host().to_owned().try_into()?, stream).await?;
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        // It ends when `sender` and the answer are dropped.
-        tokio::spawn(connection);
-        let (parts, body) = sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, LARGEST_ANSWER).collect().await.map_err(anyhow::Error::from_boxed)?;
-        Ok(Response::from_parts(parts, body.to_bytes()))
+    async fn exchange(&self, request: Outgoing) -> anyhow::Result<Response<Bytes>> {
+        let (http::request::Parts { method, uri, headers, .. }, body) = request.into_parts();
+        let site = Site { https: true, authority: uri.authority().context("it names no host")?.clone() };
+        let (path, query) = (uri.path().to_owned(), uri.query().unwrap_or_default().to_owned());
+        let request =
+            Request { method, path, query, headers, body: body.collect().await?.to_bytes(), ..Request::default() };
+        client::Client::new(site, Trust::Only(self.tls.clone()), LIMITS).send(request).await
     }
 }
 
@@ -88,14 +81,5 @@ impl HttpClient for Client {
         Box::pin(async move {
             client.send(request).await.map_err(|error| instant_acme::Error::Other(format!("{url}: {error:#}").into()))
         })
-    }
-}
-
-/// The header holds seconds or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    match text.parse() {
-        Ok(seconds) => Some(Duration::from_secs(seconds)),
-        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
     }
 }
