@@ -1,4 +1,5 @@
-//! Handlers written with the providers' own libraries keep working behind hookbox.
+//! The providers' own libraries: handlers written with them keep working behind hookbox, and they take our mock APIs
+//! for the real ones.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -6,15 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::support::api::{APP_KEY, Api, Row, TOKEN};
 use crate::support::sign::SECRET;
 use crate::support::*;
 
-/// The handler with its pinned libraries, installed once under `target`.
+/// The scripts with their pinned libraries, installed once under `target`.
 static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
     let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/sdks");
     let to = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sdks");
     fs::create_dir_all(&to).unwrap();
-    for name in ["package.json", "package-lock.json", "handler.mjs"] {
+    for name in ["package.json", "package-lock.json", "handler.mjs", "list-events.mjs"] {
         fs::copy(from.join(name), to.join(name)).unwrap();
     }
     let install = ["install", "--omit=dev", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
@@ -81,4 +83,24 @@ fn the_libraries_accept_events_signed_an_hour_ago_on_delivery_and_on_replay() {
         hookbox.settled().into_iter().flat_map(|event| rows(&hookbox.show(&text(&event["id"]))["attempts"]).to_vec());
     let attempts: Vec<Value> = attempts.collect();
     assert_eq!(column(&attempts, "status"), ["200"; 16], "{attempts:#?}");
+}
+
+#[test]
+fn the_libraries_page_through_the_mock_apis() {
+    for lister in ["stripe", "paddle", "repository", "organisation", "app"] {
+        let (api, hour) = (Api::start(), std::time::Duration::from_hours(1));
+        let since = jiff::Timestamp::now() - hour;
+        api.add(Row { at: since - hour, ..Row::new("old") });
+        let mut keys: Vec<_> = (0..450).map(|number| api.add(Row::new(format!("evt_{number}"))).key).collect();
+        keys.reverse();
+
+        let mut node = Command::new("node");
+        node.arg(INSTALLED.join("list-events.mjs")).arg(lister).env("API", api.server.url(""));
+        node.env("TOKEN", TOKEN).env("APP_KEY", APP_KEY).env("SINCE", format!("{since:.3}"));
+        assert_eq!(Process::spawn(&mut node).finish().exits(0).stdout.lines().collect::<Vec<_>>(), keys, "{lister}");
+        assert!(api.server.count() >= 3, "{lister} did not page");
+        if !["stripe", "paddle"].contains(&lister) {
+            assert_eq!(api.account().redelivered, ["old"], "{lister}");
+        }
+    }
 }

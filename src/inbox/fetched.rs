@@ -1,0 +1,92 @@
+//! The way in for events that backfill has fetched from a provider's API.
+
+use std::sync::Arc;
+
+use http::Method;
+
+use super::Routed;
+use crate::activity::Activity;
+use crate::config::Config;
+use crate::model::{Attempt, Next, Reason, Status, Tally};
+use crate::store::attempts::{self, PackedAttempt};
+use crate::store::{Result, Tx, arrivals, events, queue, sweeps};
+
+/// Why a fetched event is stored as a dead letter.
+#[derive(Clone)]
+pub enum Hold {
+    /// The application may misread it. Its webhook replaces it.
+    Misfit(String),
+    /// It may have been delivered by a database that a restore has replaced. Idempotent destinations still get it.
+    Forgotten,
+}
+
+/// What became of a fetched event.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Admission {
+    Known,
+    Queued,
+    Held,
+}
+
+impl Routed {
+    /// As [`Routed::admit`]. It is no sign of life from the provider, so a silent or rejecting source stays so.
+    pub fn admit_fetched(
+        self,
+        tx: &mut Tx,
+        config: &Config,
+        hold: Option<Hold>,
+        activity: &Arc<Activity>,
+    ) -> Result<Admission> {
+        let (source, Some(mut arrival)) = (self.source, self.events) else { return Ok(Admission::Known) };
+        let fingerprint = if matches!(hold, Some(Hold::Misfit(_))) { sweeps::PROVISIONAL } else { sweeps::FETCHED };
+        for mut event in std::mem::take(&mut arrival.events) {
+            if events::seq_of(tx, event.id)?.is_none() {
+                event.fingerprint = fingerprint;
+                arrival.events.push(event);
+            }
+        }
+        let first_seq = arrivals::next_seq(tx)?;
+        let accepted = arrivals::insert(tx, &source, None, &arrival)?;
+        if accepted == 0 {
+            return Ok(Admission::Known);
+        }
+        let seqs = sweeps::mark_fetched(tx, first_seq)?;
+        let (announcer, name) = (activity.clone(), source.clone());
+        tx.after_commit(move || announcer.fetched(&name, Tally { accepted, ..Tally::default() }));
+
+        let (reason, cause) = match hold {
+            None => return Ok(Admission::Queued),
+            Some(Hold::Misfit(cause)) => (Reason::Rejected, cause),
+            Some(Hold::Forgotten) => (Reason::Unknown, "it is from before a restore, so it may have been sent".into()),
+        };
+        let mut admission = Admission::Queued;
+        for entry in queue::page(tx, first_seq..=u64::MAX >> 1, seqs.len())? {
+            if reason == Reason::Unknown && config.destinations[&entry.destination].may_repeat(&Method::POST) {
+                continue;
+            }
+            admission = Admission::Held;
+            bury(tx, &entry, reason, &cause, activity.clone())?;
+        }
+        Ok(admission)
+    }
+}
+
+/// Makes a delivery dead without trying it.
+fn bury(tx: &mut Tx, entry: &queue::Entry, reason: Reason, cause: &str, activity: Arc<Activity>) -> Result<()> {
+    let attempt = Attempt {
+        destination: entry.destination.clone(),
+        number: 1,
+        replay: 0,
+        started_at: tx.now,
+        duration_ms: 0,
+        status: None,
+        error: Some(cause.to_owned()),
+        answer: String::new(),
+        answer_is_cut: false,
+    };
+    queue::advance(tx, &queue::Entry { attempts: 1, ..entry.clone() }, Next::Dead(reason), Some(cause))?;
+    attempts::insert(tx, entry.seq, &PackedAttempt::new(attempt.clone()), None)?;
+    let (seq, source) = (entry.seq, entry.source.clone());
+    tx.after_commit(move || activity.attempted(seq, &source, attempt, Next::Dead(reason), Status::Dead));
+    Ok(())
+}
