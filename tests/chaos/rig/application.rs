@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::World;
 use super::books::{Breach, Item, Route};
 use super::plan::TIMEOUT_MS;
 use super::provider::signature;
-use crate::support::{Answer, App, Received};
+use crate::support::{Answer, App, Received, sign};
 
 struct Handler {
     world: Arc<World>,
@@ -57,7 +58,8 @@ impl Handler {
         let body = String::from_utf8_lossy(&request.body);
         let item = Item::number_in(&body).and_then(|number| Some(self.world.books.lock().entries.get(number)?.item));
         let Some(item) = item.filter(|item| is_faithful(request, &body, *item)) else {
-            self.world.books.lock().breach(Breach::Altered, format!("{} {body}", request.target));
+            let breach = if body.contains("evt_before") { Breach::FetchedTooEarly } else { Breach::Altered };
+            self.world.books.lock().breach(breach, format!("{} {body}", request.target));
             return Answer::Status(200);
         };
         let route = item.route();
@@ -70,7 +72,12 @@ impl Handler {
         let entry = &mut books.entries[item.number];
         entry.arrivals += 1;
         entry.effects += u32::from(acts);
+        entry.last_acted = acts;
         entry.consents += u32::from(matches!(answer, Answer::Status(500 | 503)));
+        let received_at: Timestamp = request.header("Hookbox-Received-At").parse().unwrap();
+        if route == Route::Fetched && entry.next_restore.is_some_and(|restore| restore < received_at) {
+            books.breach(Breach::FetchedTooEarly, body.into_owned());
+        }
         if route == Route::Ordered || (route == Route::Idempotent && acts) {
             books.sequence.push(item.number);
         }
@@ -81,6 +88,7 @@ impl Handler {
 fn is_faithful(request: &Received, body: &str, item: Item) -> bool {
     let is_intact = match item.route() {
         Route::Receipts => body == format!(r#"{{"id":"EV{}","cents":{}}}"#, item.number, item.cents),
+        Route::Fetched => sign::stripe_accepts(sign::SECRET, request),
         _ => {
             body.starts_with(&format!(r#"{{"events":[{}],"meta":"#, item.json()))
                 && request.headers.get("Webhook-Signature") == Some(&signature(&request.body))

@@ -2,6 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
+
+/// The entity of every item from the provider that gives up.
+pub const FETCHED_ENTITY: usize = usize::MAX;
+
 /// Where an item goes. Each has a destination of the same name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {
@@ -11,16 +16,18 @@ pub enum Route {
     Idempotent,
     /// Into the ledger, in order, whose script emits a receipt for the application.
     Receipts,
+    /// From the provider that gives up, by webhook or by backfill.
+    Fetched,
 }
 
 impl Route {
     pub fn name(self) -> &'static str {
-        ["plain", "ordered", "idempotent", "receipts"][self as usize]
+        ["plain", "ordered", "idempotent", "receipts", "fetched"][self as usize]
     }
 }
 
 /// An item, as the provider made it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Item {
     pub number: usize,
     pub entity: usize,
@@ -29,7 +36,10 @@ pub struct Item {
 
 impl Item {
     pub fn route(self) -> Route {
-        [Route::Plain, Route::Ordered, Route::Idempotent, Route::Receipts][self.entity % 4]
+        match self.entity {
+            FETCHED_ENTITY => Route::Fetched,
+            entity => [Route::Plain, Route::Ordered, Route::Idempotent, Route::Receipts][entity % 4],
+        }
     }
 
     pub fn json(self) -> String {
@@ -50,6 +60,7 @@ impl Item {
     }
 }
 
+#[derive(Default)]
 pub struct Entry {
     pub item: Item,
     /// Places in its sender's stream of items. It arrived no earlier than the first and no later than the second.
@@ -61,6 +72,14 @@ pub struct Entry {
     /// The 5xx answers and replays, each of which allows one more arrival.
     pub consents: u32,
     pub was_dead: bool,
+    /// Whether the application acted on it when it last came.
+    pub last_acted: bool,
+    /// The operator has discarded it, or a restore has put it beyond backfill's reach.
+    pub may_be_lost: bool,
+    /// How many backups had been begun when it was acknowledged. Every later one holds it.
+    backups_before: Option<usize>,
+    /// The first restore after it was made.
+    pub next_restore: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -70,6 +89,13 @@ pub struct Books {
     pub seen: usize,
     /// The items of ordered destinations, as the application met them.
     pub sequence: Vec<usize>,
+    pub backups_begun: usize,
+    /// The number of the last backup that was finished, from 1.
+    pub last_backup: Option<usize>,
+    pub restores: usize,
+    pub restored_at: Option<Timestamp>,
+    /// What a restore may have forgotten, and the provider is asked to send again.
+    pub to_resend: Vec<usize>,
     /// How often each thing happened, for the report.
     pub counts: BTreeMap<String, usize>,
     breaches: BTreeMap<Breach, Vec<String>>,
@@ -82,6 +108,10 @@ pub enum Breach {
     /// The provider was told that an acknowledged item was new, or that a new one was not.
     WrongAnswer,
     RepeatedWithoutConsent,
+    /// A dead letter is listed as refused, though the application has acted on it.
+    EffectHidden,
+    /// It is from before its source's first webhook, or was fetched after a restore that it came before.
+    FetchedTooEarly,
     NotExactlyOnce,
     OutOfOrder,
     /// The application got something that the provider did not send, or a bad signature.
@@ -93,10 +123,35 @@ pub enum Breach {
 impl Books {
     pub fn issue(&mut self, entity: usize, cents: u64) -> usize {
         let item = Item { number: self.entries.len(), entity, cents };
-        let entry =
-            Entry { item, first_sent: None, acknowledged: None, arrivals: 0, effects: 0, consents: 0, was_dead: false };
-        self.entries.push(entry);
+        self.entries.push(Entry { item, ..Entry::default() });
         item.number
+    }
+
+    pub fn acknowledge(&mut self, number: usize, place: u64) {
+        let entry = &mut self.entries[number];
+        entry.acknowledged.get_or_insert(place);
+        entry.backups_before.get_or_insert(self.backups_begun);
+    }
+
+    /// The last backup has been restored. What it surely holds gains no consent.
+    pub fn restore(&mut self, at: Timestamp) {
+        (self.restores, self.restored_at) = (self.restores + 1, Some(at));
+        for entry in &mut self.entries {
+            entry.next_restore.get_or_insert(at);
+            if entry.backups_before.is_some() && entry.backups_before < self.last_backup {
+                continue;
+            }
+            match entry.item.route() {
+                Route::Fetched => entry.may_be_lost = true,
+                _ if entry.first_sent.is_none() => {}
+                route => {
+                    // It counts as new when it comes again. But a ledger knows it, and so its receipt may not repeat.
+                    entry.consents += u32::from(route != Route::Receipts);
+                    (entry.acknowledged, entry.backups_before, entry.was_dead) = (None, None, true);
+                    self.to_resend.push(entry.item.number);
+                }
+            }
+        }
     }
 
     pub fn count(&mut self, what: &str, more: usize) {

@@ -1,4 +1,4 @@
-//! A chaos run: a provider, an application and an operator around the real binary, while faults strike.
+//! A chaos run: two providers, an application and an operator around the real binary, while faults strike.
 
 mod application;
 mod books;
@@ -7,6 +7,7 @@ mod ledger;
 mod operator;
 mod plan;
 mod provider;
+mod quitter;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,13 +20,15 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use parking_lot::{Mutex, RwLock};
 
-use self::books::{Books, Breach};
+use self::books::{Books, Breach, Route};
 use self::disk::Disk;
 use self::operator::Operator;
 use self::plan::Fault;
 #[allow(unused_imports, reason = "the system suite takes no settings")]
 pub use self::plan::{Plan, setting};
 use self::provider::{SENDERS, Sender};
+use self::quitter::Quitter;
+use crate::support::api::Api;
 use crate::support::{App, Hookbox, PATIENCE, eventually, rows, text};
 
 /// What the parties share.
@@ -38,6 +41,9 @@ struct World {
     upsets: AtomicUsize,
     /// Commands hold it to read, and die when a power cut wants it.
     power: RwLock<()>,
+    /// Held to read over steps that a restore must not come between, such as listing and replaying.
+    between_restores: RwLock<()>,
+    is_past_faults: AtomicBool,
     is_overloaded: AtomicBool,
     /// The faults are over, and the application answers 200.
     is_calm: AtomicBool,
@@ -68,6 +74,7 @@ struct Run<'a> {
     world: &'a World,
     hookbox: &'a mut Hookbox,
     app: &'a App,
+    quitter: &'a Quitter<'a>,
     disk: Option<&'a Disk>,
     dice: Rng,
     started: Instant,
@@ -81,20 +88,26 @@ pub fn run(plan: &Plan, mut observe: impl FnMut(&mut Hookbox)) {
     std::fs::create_dir(hookbox.path("disk")).unwrap();
     let disk = (plan.power_cuts > 0).then(|| Disk::new(&hookbox.path("disk"), 512 + plan.events as u64 / 500));
     let app = application::start(world.clone(), dice.fork());
-    hookbox.configure(&plan.config(&app, 8));
-    hookbox.write(operator::CONFIG, plan.config(&app, 8));
+    let api = &Api::start();
+    api.server.keep_no_record();
+    hookbox.configure(&plan.config(&app, api, 8));
+    hookbox.write(operator::CONFIG, plan.config(&app, api, 8));
     ledger::create(&hookbox);
     hookbox.serve();
 
     let (world, addr, started) = (&*world, hookbox.addr(), Instant::now());
     let operator = &Operator { world, binary: hookbox.binary.clone(), folder: hookbox.path("") };
+    let quitter = &Quitter { world, api, addr };
+    quitter.begin();
     let mut run =
-        Run { plan, world, hookbox: &mut hookbox, app: &app, disk: disk.as_ref(), dice: dice.fork(), started };
+        Run { plan, world, hookbox: &mut hookbox, app: &app, quitter, disk: disk.as_ref(), dice: dice.fork(), started };
     thread::scope(|scope| {
         let _fuse = Fuse(world);
         let senders = (0..SENDERS).map(|index| Sender::new(world, addr, index, dice.fork()));
         let senders: Vec<_> = senders.map(|sender| world.spawn(scope, || sender.run(plan.events))).collect();
-        world.spawn(scope, || operator.keep_doing(2, || operator.replay_dead()));
+        let (quitters_dice, mut letters_dice) = (dice.fork(), dice.fork());
+        world.spawn(scope, || quitter.run(quitters_dice));
+        world.spawn(scope, move || operator.keep_doing(2, || operator.clear_letters(&mut letters_dice)));
         if plan.retention_seconds.is_none() {
             world.spawn(scope, move || operator.keep_doing(2, || operator.meddle(&mut dice)));
             world.spawn(scope, || operator.keep_doing(10, || operator.back_up()));
@@ -125,6 +138,7 @@ impl Run<'_> {
             self.strike(fault);
             self.world.books.lock().count(&format!("faults: {fault:?}"), 1);
         }
+        self.world.is_past_faults.store(true, SeqCst);
         self.let_through(self.plan.events, self.plan.events, observe);
     }
 
@@ -166,9 +180,10 @@ impl Run<'_> {
             Fault::Reload => {
                 let reloads = |hookbox: &mut Hookbox| hookbox.server().stderr().matches("reloaded").count();
                 let before = reloads(self.hookbox);
-                self.hookbox.reload(&self.plan.config(self.app, self.dice.usize(4..=16)));
+                self.hookbox.reload(&self.plan.config(self.app, self.quitter.api, self.dice.usize(4..=16)));
                 eventually("it has reloaded", || reloads(self.hookbox) > before);
             }
+            Fault::Restore => self.restore(),
             Fault::ApplicationAway => {
                 self.app.go_away();
                 sleep(outage);
@@ -182,32 +197,60 @@ impl Run<'_> {
         }
     }
 
+    fn restore(&mut self) {
+        let world = self.world;
+        eventually("the operator has a backup", || world.books.lock().last_backup.is_some());
+        let _alone = world.between_restores.write();
+        self.restart_after(|run| {
+            if run.dice.bool() {
+                run.hookbox.stop()
+            } else {
+                run.hookbox.kill()
+            }
+            run.quitter.make();
+            run.hookbox.ok("restore backup.db");
+            world.books.lock().restore(jiff::Timestamp::now());
+            // The backup may have been taken during a pause.
+            run.hookbox.ok("resume idempotent");
+            run.hookbox.ok("resume wallet");
+        });
+    }
+
     fn restart_after(&mut self, end: impl FnOnce(&mut Self)) {
         self.world.upsets.fetch_add(1, SeqCst);
         end(self);
+        self.quitter.make();
         self.hookbox.serve();
         self.world.upsets.fetch_add(1, SeqCst);
     }
 
     fn audit(&mut self, operator: &Operator) {
+        self.quitter.api.wait_for_sweep();
         self.wait_until_settled();
-        let (_, dead) = operator.consent_to_dead().unwrap();
-        self.world.books.lock().forbid(Breach::Lost, |it| it.effects == 0 && !dead.contains(&it.item.number));
+        let (_, dead) = operator.consent_to_dead(usize::MAX).unwrap();
+        self.world
+            .books
+            .lock()
+            .forbid(Breach::Lost, |it| it.effects == 0 && !it.may_be_lost && !dead.contains(&it.item.number));
         self.compare_totals();
         // On a busy machine even a calm application can miss its timeout.
         let mut replayed = dead;
-        eventually("no dead letter is left", || {
+        let is_cleared = (0..10).any(|_| {
             self.hookbox.ok("replay --dead");
             self.wait_until_settled();
-            let (seqs, dead) = operator.consent_to_dead().unwrap();
+            let (seqs, dead) = operator.consent_to_dead(usize::MAX).unwrap();
             replayed.extend(dead);
             seqs.is_empty()
         });
+        assert!(is_cleared, "dead letters are left after ten replays");
         self.compare_totals();
         self.hookbox.stop();
 
         let mut books = self.world.books.lock();
         books.forbid(Breach::Lost, |it| it.effects == 0 && replayed.contains(&it.item.number));
+        let is_fetched = |it: &&books::Entry| it.item.route() == Route::Fetched && it.acknowledged.is_none();
+        let fetched = books.entries.iter().filter(is_fetched).filter(|it| it.arrivals > 0).count();
+        books.count("events delivered with no webhook", fetched);
         books.check_application();
         ledger::check(self.hookbox, &mut books);
         assert_sound(&self.hookbox.path("disk/data/hookbox.db"));

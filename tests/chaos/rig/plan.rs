@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::support::{App, sign};
+use crate::support::api::Api;
+use crate::support::{App, sign, source};
 
 pub struct Plan {
     pub seed: u64,
@@ -12,7 +13,7 @@ pub struct Plan {
     pub power_cuts: usize,
     /// Events a second; otherwise as fast as they are delivered.
     pub rate: Option<usize>,
-    /// If set, the server prunes by itself, and the operator only replays dead letters.
+    /// If set, the server prunes by itself, and the operator only replays and discards.
     pub retention_seconds: Option<usize>,
 }
 
@@ -22,6 +23,8 @@ pub enum Fault {
     PowerCut,
     Stop,
     Reload,
+    /// Of the operator's last backup.
+    Restore,
     ApplicationAway,
     ApplicationOverloaded,
 }
@@ -41,13 +44,13 @@ impl Plan {
 
     pub fn faults(&self, dice: &mut Rng) -> Vec<Fault> {
         let mut faults = [vec![Fault::Kill; self.kills], vec![Fault::PowerCut; self.power_cuts]].concat();
-        let milder = [Fault::Stop, Fault::Reload, Fault::ApplicationAway, Fault::ApplicationOverloaded];
+        let milder = [Fault::Stop, Fault::Reload, Fault::Restore, Fault::ApplicationAway, Fault::ApplicationOverloaded];
         faults.extend(milder.repeat(faults.len().div_ceil(10)));
         dice.shuffle(&mut faults);
         faults
     }
 
-    pub fn config(&self, app: &App, concurrency: usize) -> String {
+    pub fn config(&self, app: &App, api: &Api, concurrency: usize) -> String {
         let retention = self
             .retention_seconds
             .map_or(String::new(), |seconds| format!("retention = '{seconds}s'\ndedupe_window = '{}s'", 2 * seconds));
@@ -83,5 +86,8 @@ impl Plan {
             + &http("ordered", "bank", 3, "types = ['*.ordered']\nordered = true")
             + &http("idempotent", "bank", 1000, "types = ['*.idempotent']\nordered = true\nidempotent = true")
             + &http("receipts", "credited", 3, "")
+            + &http("fetched", "stripe", 3, "")
+            + &source("stripe")
+            + &api.setting("types = ['invoice.*'], every = '300ms'")
     }
 }

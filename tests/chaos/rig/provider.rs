@@ -1,4 +1,5 @@
 //! A provider that batches, repeats, regroups and reorders its items, and retries each until it gets a 200.
+//! After a restore it sends again what came since the backup.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,7 +12,7 @@ use fastrand::Rng;
 use ring::hmac::HMAC_SHA256;
 
 use super::World;
-use super::books::Breach;
+use super::books::{Books, Breach};
 use crate::support::{Connection, Request, sign};
 
 pub const SENDERS: usize = 8;
@@ -48,13 +49,15 @@ impl<'a> Sender<'a> {
         while !self.world.is_over.load(SeqCst) {
             let mut books = self.world.books.lock();
             let allowed = self.world.allowance.load(SeqCst).min(events).saturating_sub(books.entries.len());
+            self.take_resends(&mut books);
             for _ in self.owed.len()..self.dice.usize(1..=LARGEST_BATCH).min(allowed) {
                 let entity = self.index * ENTITIES_EACH + self.dice.usize(..ENTITIES_EACH);
                 self.owed.push(books.issue(entity, self.dice.u64(1..100_000)));
             }
             let (issued, backlog) = (books.entries.len(), books.entries.len() - books.seen);
+            let is_done = issued >= events && self.world.is_past_faults.load(SeqCst);
             drop(books);
-            if self.owed.is_empty() && issued == events {
+            if self.owed.is_empty() && is_done {
                 return;
             }
             if self.owed.is_empty() || self.send_batch().is_err() {
@@ -65,9 +68,16 @@ impl<'a> Sender<'a> {
         }
     }
 
+    fn take_resends(&mut self, books: &mut Books) {
+        let Books { to_resend, entries, .. } = books;
+        let own = to_resend.extract_if(.., |number| entries[*number].item.entity / ENTITIES_EACH == self.index);
+        self.owed.extend(own);
+    }
+
     fn pick_batch(&mut self) -> Vec<usize> {
         self.dice.shuffle(&mut self.owed);
         let mut batch = self.owed[self.dice.usize(..2).min(self.owed.len() - 1)..].to_vec();
+        batch.truncate(4 * LARGEST_BATCH);
         while self.dice.u8(..3) == 0 {
             batch.extend(self.dice.choice(&self.acknowledged));
         }
@@ -95,6 +105,7 @@ impl<'a> Sender<'a> {
             items.push(entry.item);
         }
         books.count("items sent, with repeats", batch.len() * connections.len());
+        let restores = books.restores;
         drop(books);
 
         let items: Vec<_> = items.into_iter().map(|item| item.json()).collect();
@@ -109,7 +120,7 @@ impl<'a> Sender<'a> {
             }
             assert_eq!(response.status, 200, "{}", response.text());
             new += response.json()["new"].as_u64().unwrap();
-            self.note_acknowledged(&batch);
+            self.note_acknowledged(&batch, restores);
         }
         // Without this, a repeat could hide the loss of an item by storing it again.
         if !(never_sent..=unacknowledged).contains(&new) {
@@ -120,10 +131,14 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    fn note_acknowledged(&mut self, batch: &[(usize, u64)]) {
+    fn note_acknowledged(&mut self, batch: &[(usize, u64)], restores: usize) {
         let mut books = self.world.books.lock();
+        // The database that gave this answer has been replaced since.
+        if books.restores != restores {
+            return;
+        }
         for &(number, place) in batch {
-            books.entries[number].acknowledged.get_or_insert(place);
+            books.acknowledge(number, place);
         }
         self.acknowledged.extend(self.owed.extract_if(.., |number| books.entries[*number].acknowledged.is_some()));
         self.acknowledged.drain(..self.acknowledged.len().saturating_sub(REMEMBERED));
