@@ -6,6 +6,7 @@ pub mod disk;
 mod ledger;
 mod operator;
 mod plan;
+mod progress;
 mod provider;
 mod quitter;
 
@@ -26,10 +27,11 @@ use self::operator::Operator;
 use self::plan::Fault;
 #[allow(unused_imports, reason = "the system suite takes no settings")]
 pub use self::plan::{Plan, setting};
+use self::progress::Progress;
 use self::provider::{SENDERS, Sender};
 use self::quitter::Quitter;
 use crate::support::api::Api;
-use crate::support::{App, Hookbox, PATIENCE, eventually, rows, text};
+use crate::support::{App, Hookbox, eventually, rows, text};
 
 /// What the parties share.
 #[derive(Default)]
@@ -290,25 +292,6 @@ impl Run<'_> {
             }
         }
         self.hookbox.serve();
-    }
-}
-
-/// Patience with something that may take long, as long as it moves.
-struct Progress {
-    what: &'static str,
-    last: (u64, Instant),
-}
-
-impl Progress {
-    fn new(what: &'static str) -> Self {
-        Self { what, last: (0, Instant::now()) }
-    }
-
-    fn note(&mut self, value: u64) {
-        if value != self.last.0 {
-            self.last = (value, Instant::now());
-        }
-        assert!(self.last.1.elapsed() < PATIENCE, "gave up waiting until {}: stuck at {value}", self.what);
     }
 }
 

@@ -100,7 +100,7 @@ impl Operator<'_> {
 
     /// One thing at a time, so that no letter is replayed and discarded at once.
     pub fn clear_letters(&self, dice: &mut Rng) {
-        match dice.u8(..6) {
+        match dice.u8(..4) {
             0 => self.discard_dead(),
             1 => self.discard_pending(),
             _ => self.replay_dead(),

@@ -17,7 +17,8 @@ fn edited(answer: Response, edit: impl Fn(&mut Value)) -> Answer {
 
 #[test]
 fn a_failing_api_is_a_problem_until_it_recovers_and_loses_nothing() {
-    let faults: [(fn(Response) -> Answer, &str); 7] = [
+    type Fault = fn(Response) -> Answer;
+    let faults: [(Fault, &str); 7] = [
         (|_| Answer::Status(500), "500"),
         (|_| Answer::Reset, "no usable answer"),
         (|_| Answer::Full(Response::new(200, "<html>")), "not JSON"),
