@@ -42,7 +42,7 @@ CREATE TABLE compressed_requests (
 CREATE TABLE keys (
     seq         INTEGER PRIMARY KEY,
     id          BLOB NOT NULL UNIQUE, -- digest of source, caller and key: this constraint decides what is new
-    fingerprint INTEGER NOT NULL,     -- of the item's bytes, to tell a repeat from a key used twice
+    fingerprint INTEGER NOT NULL,     -- of the item's bytes, to tell a repeat from a key used twice; -1 or -2 if fetched
     received_at INTEGER NOT NULL
 ) STRICT;
 
@@ -73,7 +73,8 @@ CREATE TABLE events (
     parent      INTEGER,             -- the event whose script emitted this one
     note        TEXT,                -- why its body could not be split
     plain_bytes INTEGER,             -- the size of its request's body once inflated; null if format 1 stored it
-    revision    INTEGER              -- inbox.revision at its arrival; null likewise
+    revision    INTEGER,             -- inbox.revision at its arrival; null likewise
+    fetched     INTEGER              -- 1 if backfill got it from the provider's API, else null
 ) STRICT;
 
 CREATE INDEX events_by_source ON events (source);
@@ -232,6 +233,25 @@ CREATE TABLE tallies (
     last_seen_at INTEGER,
     PRIMARY KEY (span_seconds, starts_at, source)
 ) STRICT, WITHOUT ROWID;
+
+-- Where backfill stands with each source.
+CREATE TABLE sweeps (
+    source            TEXT PRIMARY KEY,
+    first_webhook_at  INTEGER, -- with its key: the source's first real webhook, before which nothing is fetched
+    first_webhook_key TEXT,
+    webhook_facts     TEXT,    -- what the provider's file keeps of the latest webhook, such as Stripe's api_version
+    swept_until       INTEGER, -- the provider's time for the newest event of the last whole sweep
+    failure           TEXT,    -- why the last sweep failed; null if it did not
+    not_before        INTEGER  -- the end of a pause that the API has asked for
+) STRICT, WITHOUT ROWID;
+
+-- The events that a provider has agreed to send again. None is asked for twice.
+CREATE TABLE redeliveries (
+    id       BLOB PRIMARY KEY, -- as in keys
+    asked_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX redeliveries_by_age ON redeliveries (asked_at);
 
 -- What operators have done.
 CREATE TABLE actions (

@@ -5,7 +5,7 @@
 //! - [`cli`]: one file a command: parse, call, render.
 //! - [`server`]: builds, reloads and stops the parts.
 //! - [`admin`]: what an operator can ask and do, for the command line and the panel.
-//! - [`ingest`], [`delivery`], [`chores`]: the listener; the worker pool; retention and alerts.
+//! - [`ingest`], [`delivery`], [`chores`], [`backfill`]: the listener; the worker pool; retention and alerts; missed events.
 //! - [`inbox`]: the one way in: route, commit, wake, announce.
 //! - [`config`], [`store`], [`activity`]: the file as values; all SQL on the inbox; the live feed and counters.
 //! - [`destination`]: a folder for each kind, with its settings and its way of sending.
@@ -16,6 +16,7 @@
 
 pub mod activity;
 pub mod admin;
+pub mod backfill;
 pub mod chores;
 pub mod cli;
 pub mod config;

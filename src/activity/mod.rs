@@ -132,6 +132,12 @@ impl Activity {
         self.feed.announce_events();
     }
 
+    /// Events that backfill fetched have been committed.
+    pub fn fetched(&self, source: &Name, tally: Tally) {
+        self.board().count(source, tally);
+        self.feed.announce_events();
+    }
+
     pub fn shook_hands(&self, source: &Name) {
         let mut board = self.board();
         *board.requests.entry((Some(source.clone()), "handshake")).or_default() += 1;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::problems::{BEHIND, DEAD, DISK_LOW, DOWN, REJECTING, SILENT};
+use super::problems::{BACKFILL, BEHIND, DEAD, DISK_LOW, DOWN, REJECTING, SILENT};
 use super::{Problem, Snapshot, problems};
 use crate::inbox::{Inbox, OwnEvent, Routed};
 
@@ -60,7 +60,7 @@ impl Alerts {
             let count = match (problem.kind.as_str(), destination(&problem.subject)) {
                 (DEAD, Some(it)) => it.deaths - self.deaths.insert(it.name.to_string(), it.deaths).unwrap_or(0),
                 (DOWN | BEHIND, Some(it)) => u64::from(it.pending_events > 0 && is_new()),
-                (REJECTING | SILENT | DISK_LOW, _) => u64::from(is_new()),
+                (REJECTING | SILENT | DISK_LOW | BACKFILL, _) => u64::from(is_new()),
                 _ => 0,
             };
             if count > 0 {

@@ -15,6 +15,7 @@ pub const DOWN: &str = "destination.down";
 pub const BEHIND: &str = "destination.behind";
 pub const REJECTING: &str = "source.rejecting";
 pub const SILENT: &str = "source.silent";
+pub const BACKFILL: &str = "backfill.failing";
 pub const DISK_LOW: &str = "disk.low";
 
 /// One forged request is the internet; this many with no good one between is a wrong secret.
@@ -56,6 +57,7 @@ pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
             &source.name,
             [(REJECTING, rejecting(source, snapshot)), (SILENT, silent(source, snapshot))],
         ));
+        found.extend(about(&source.name, [(BACKFILL, backfill(source))]));
     }
     found
 }
@@ -178,6 +180,11 @@ fn rejecting(SourceStatus { name, refused_in_a_row, .. }: &SourceStatus, snapsho
             last.cause.trim_end_matches('.')
         )
     })
+}
+
+fn backfill(SourceStatus { name, backfill_failure, .. }: &SourceStatus) -> Option<String> {
+    let cause = backfill_failure.as_ref()?;
+    Some(format!("{name} cannot fetch the events that it misses: {cause}. It tries again; `hookbox check` tries now."))
 }
 
 fn silent(SourceStatus { name, expected_by, tally, .. }: &SourceStatus, snapshot: &Snapshot) -> Option<String> {

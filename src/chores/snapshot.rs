@@ -40,6 +40,8 @@ pub struct SourceStatus {
     pub refused_in_a_row: u64,
     /// When silence becomes a problem.
     pub expected_by: Option<Timestamp>,
+    /// Why its last backfill failed.
+    pub backfill_failure: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -105,9 +107,10 @@ impl Snapshot {
                 variants: 0,
                 refused_in_a_row: board.refusals.streak(&source.name),
                 expected_by: tally.last_seen_at.or(started_at).zip(every).map(|(seen, every)| seen + every),
+                backfill_failure: None,
             }
         });
-        let sources =
+        let mut sources: Vec<SourceStatus> =
             sources.filter(|source| *source.name != *ALERT_SOURCE || !config.alerts().routes.0.is_empty()).collect();
         let (refusals, health) = (board.refusals.list(), board.destinations.clone());
         let mut troubles: BTreeMap<_, _> =
@@ -118,6 +121,9 @@ impl Snapshot {
             inbox.store.failure().map(|failure| ("store.failing".into(), format!("Webhooks get 503: {failure}."))),
         );
 
+        for source in sources.iter_mut().filter(|source| config.sources[&source.name].has_backfill()) {
+            source.backfill_failure = inbox.store.read(|db| store::sweeps::position(db, &source.name))?.failure;
+        }
         let destinations = inbox.store.read(|db| destinations(db, &config, &health))?;
         let (database_bytes, wal_bytes) = dir.sizes();
         let disk = Disk { free_bytes: dir.free_bytes(), min_free_bytes: config.min_free, database_bytes, wal_bytes };

@@ -13,9 +13,10 @@ use super::output::{BAD, GOOD, WARY, paint};
 use super::{Context, Reported};
 use crate::admin::control::Client;
 use crate::admin::ops::Status;
+use crate::backfill::Api;
 use crate::config::tls::{Tls, missing_issuer};
 use crate::config::{Config, Settings};
-use crate::model::{counted, rough};
+use crate::model::{Clock, counted, rough};
 use crate::setting::ConfigError;
 use crate::store::DataDir;
 use crate::store::upgrade::{self, Estimate};
@@ -52,6 +53,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     findings.extend(storage(&client));
     findings.extend(short_retention(config));
     findings.extend(sources(&settings));
+    findings.extend(block_on(backfills(&settings, client.clock))?);
     findings.extend(block_on(destinations(&settings))?);
 
     let out = &mut context.out;
@@ -188,6 +190,18 @@ fn sources(settings: &Settings) -> impl Iterator<Item = Finding> {
         let warnings = warnings.into_iter().flatten().map(|text| finding(Level::Warning, &subject, text));
         [ok].into_iter().chain(warnings).collect::<Vec<_>>()
     })
+}
+
+async fn backfills(settings: &Settings, clock: Clock) -> Vec<Finding> {
+    let sources = settings.config.endpoints().filter_map(|(source, it)| Some((&source.name, it.backfill.as_ref()?)));
+    let tries = sources.map(async |(name, backfill)| {
+        let subject = format!("backfill {name}");
+        match Api::new(backfill, &settings.api_keys[name], clock).check().await {
+            Ok(()) => finding(Level::Ok, subject, "the API takes its credential"),
+            Err(error) => finding(Level::Failed, subject, format!("{error:#}")),
+        }
+    });
+    join_all(tries).await
 }
 
 async fn destinations(settings: &Settings) -> Vec<Finding> {

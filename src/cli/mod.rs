@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses its arguments, calls an operation and renders the result.
 
+mod backfill;
 mod backup;
 mod change;
 mod check;
@@ -78,6 +79,9 @@ enum Command {
     /// Give up dead or pending deliveries; the events stay
     #[command(after_help = examples(&["discard 42", "discard --dead --type ping --yes"]))]
     Discard(change::Args),
+    /// Ask Stripe, GitHub or Paddle for the events that a source has missed
+    #[command(after_help = examples(&["backfill stripe --since 2d --dry-run", "backfill github --since yesterday"]))]
+    Backfill(backfill::Args),
     /// Show what is wrong and what to run. Exits 1 while there is a problem
     #[command(after_help = examples(&["status", "status --json | jq .problems"]))]
     Status,
@@ -164,6 +168,7 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Show(args) => show::run(args, context),
         Command::Replay(args) => change::run(Verb::Replay, args, context),
         Command::Discard(args) => change::run(Verb::Discard, args, context),
+        Command::Backfill(args) => backfill::run(args, context),
         Command::Status => status::run(context),
         Command::State(args) => state::run(args, context),
         Command::Pause(args) => pause::pause(args, context),

@@ -12,7 +12,7 @@ use super::show::attempt_row;
 use super::{Context, Reported, own_listener, usage};
 use crate::admin::control::Client;
 use crate::admin::ops::{Detail, List, Server, Show, Status as StatusOp};
-use crate::model::{Delivery, Filter, Request, Status, printable, random};
+use crate::model::{Delivery, Filter, Request, SAMPLE_HEADER, Status, printable, random};
 
 /// How long to wait for hookbox's answer, and then for the application's.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,6 +46,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     let before = list(true, None, 1)?.events.pop().map(|event| event.seq);
     // A proxy may strip a prefix of the public URL, so the path is the source's own.
     let mut request = Request { path: endpoint.path.clone() + if url.ends_with('/') { "/" } else { "" }, ..request };
+    request.headers.insert(SAMPLE_HEADER, 1.into());
     request.headers.insert(HOST, address.to_string().try_into()?);
     request.headers.insert(CONTENT_LENGTH, request.body.len().into());
     let answered = block_on(own_listener::post(&server, request, TIMEOUT))?;

@@ -51,7 +51,7 @@ pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::R
     Ok(print_deliveries(out, &detail)?)
 }
 
-fn print_event(out: &mut Output, Detail { event, relatives, note, .. }: &Detail) -> io::Result<()> {
+fn print_event(out: &mut Output, Detail { event, relatives, note, fetched, .. }: &Detail) -> io::Result<()> {
     let seqs =
         |seqs: &[u64]| (!seqs.is_empty()).then(|| seqs.iter().map(u64::to_string).collect::<Vec<_>>().join(", "));
     let facts = [
@@ -63,6 +63,7 @@ fn print_event(out: &mut Output, Detail { event, relatives, note, .. }: &Detail)
         ("key", Some(printable(&event.key))),
         ("entity", event.entity.as_ref().map(printable)),
         ("received", Some(out.time(event.received_at))),
+        ("fetched", fetched.then(|| "by backfill, from the provider's API".to_owned())),
         ("unsplit", note.as_ref().map(printable)),
         ("parent", seqs(relatives.parent.as_slice())),
         ("children", seqs(&relatives.children)),

@@ -3,6 +3,7 @@
 //! Loading has two steps. [`Config::load`] reads no secret, so that any command can use it. [`Settings::unlock`]
 //! reads them all, for whatever verifies, signs or sends.
 
+pub mod backfill;
 mod destination;
 mod settings;
 mod source;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::backfill::ApiKey;
 use super::tls::Tls;
 use super::{Config, Destination, destination};
 use crate::destination::{Common, Sender, Transport};
@@ -16,6 +17,8 @@ pub struct Settings {
     pub config: Arc<Config>,
     /// For each source that has an endpoint.
     pub credentials: BTreeMap<Name, Credentials>,
+    /// For each source that has `backfill`.
+    pub api_keys: BTreeMap<Name, ApiKey>,
     /// For each destination.
     pub transports: BTreeMap<Name, Arc<dyn Transport>>,
 }
@@ -28,6 +31,7 @@ impl Settings {
         let transports = config.destinations.iter().map(|(name, it)| Ok((name.clone(), config.transport(it)?)));
         Ok(Self {
             credentials: credentials.collect::<Result<_, _>>()?,
+            api_keys: config.api_keys()?,
             transports: transports.collect::<Result<_, _>>()?,
             config,
         })
@@ -64,7 +68,8 @@ impl Config {
             Secret::File(path) => Some(self.text.resolve(path)),
             Secret::Env(_) => None,
         };
-        let mut files: BTreeSet<_> = of_sources.chain(of_destinations).filter_map(file).collect();
+        let mut files: BTreeSet<_> =
+            of_sources.chain(self.api_secrets()).chain(of_destinations).filter_map(file).collect();
         if let Some(Tls::Files(pair)) = &self.tls {
             files.insert(pair.key.clone());
         }

@@ -8,6 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
+use super::backfill::{Backfill, BackfillFile};
 use super::{ConfigError, Destination, File, Networks, Period, Retention, Text, check_name};
 use crate::model::{ALERT_SOURCE, Name, Request, unknown_name};
 use crate::provider::{self, Credentials, Overrides, Preset, Provider, Secrets, Split, Tolerance};
@@ -38,6 +39,7 @@ pub struct Endpoint {
     pub path: String,
     pub allow_ips: Option<Networks>,
     pub expect_every: Option<Duration>,
+    pub backfill: Option<Backfill>,
     public_url: Option<PublicUrl>,
     /// Whether `public_url` is the source's own, rather than the root of all paths.
     public_url_is_whole: bool,
@@ -60,6 +62,7 @@ pub(super) struct SourceFile {
     public_url: Option<PublicUrl>,
     allow_ips: Option<Networks>,
     expect_every: Option<Period>,
+    backfill: Option<BackfillFile>,
     retention: Option<Retention>,
     tolerance: Option<Tolerance>,
     key: Option<Template>,
@@ -201,6 +204,7 @@ impl SourceFile {
             let advice = "set public_url = \"https://hooks.example.com\" at the top of the file";
             return Err(error("provider", &format!("{provider_name} signs the URL that it posts to; {advice}")));
         }
+        let backfill = self.backfill.map(|backfill| backfill.build(provider_name)).transpose();
         Ok(Endpoint {
             provider_name: provider_name.to_owned(),
             is_generic: GENERIC.iter().any(|name| name.eq_ignore_ascii_case(provider_name)),
@@ -208,6 +212,7 @@ impl SourceFile {
             path,
             allow_ips: self.allow_ips,
             expect_every: self.expect_every.map(|period| period.0),
+            backfill: backfill.map_err(|message| error("backfill", message))?,
             public_url,
             public_url_is_whole,
             secret: self.secret,

@@ -24,9 +24,9 @@ const LONGEST_LABEL: usize = 256;
 
 /// A request whose items have their ids and destinations.
 pub struct Routed {
-    source: Name,
+    pub(super) source: Name,
     caller: Option<String>,
-    events: Option<NewEvents>,
+    pub(super) events: Option<NewEvents>,
     states: Option<NewStates>,
     pub(super) nonce: Option<Nonce>,
 }

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod clock;
+mod fetched;
 mod opened;
 mod replay;
 
@@ -14,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use self::arrival::{OwnEvent, Receipt, Routed};
 use self::clock::TrustedClock;
+pub use self::fetched::{Admission, Hold};
 pub use self::opened::LastOpened;
 use crate::activity::Activity;
 use crate::config::Config;

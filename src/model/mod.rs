@@ -29,3 +29,6 @@ pub type Name = std::sync::Arc<str>;
 
 /// The built-in source whose events are hookbox's own alerts.
 pub const ALERT_SOURCE: &str = "hookbox";
+
+/// Marks what `hookbox send` posts, which backfill must not take for a real webhook.
+pub const SAMPLE_HEADER: &str = "hookbox-sample";

@@ -1,5 +1,6 @@
 //! Connections that hookbox opens itself.
 
+pub mod client;
 mod dial;
 pub mod http;
 pub mod tls;

@@ -22,6 +22,7 @@ pub use self::process::prepare as prepare_process;
 use self::tls::Https;
 use crate::activity::RELOAD_TOPIC;
 use crate::admin::{Admin, Running, control};
+use crate::backfill::Schedule;
 use crate::chores::Chores;
 use crate::config::{Config, Settings};
 use crate::delivery::{self, Deliveries};
@@ -38,6 +39,7 @@ struct Server {
     inbox: Arc<Inbox>,
     settings: watch::Sender<Arc<Settings>>,
     deliveries: Deliveries,
+    backfill: Schedule,
     https: Option<Arc<Https>>,
     /// Set if the socket from systemd is not where `listen` says.
     misplaced: Option<String>,
@@ -82,6 +84,7 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
             inbox: inbox.clone(),
             settings: watch::Sender::new(settings.clone()),
             deliveries,
+            backfill: Schedule::default(),
             https,
             misplaced,
         };
@@ -91,6 +94,7 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
             listeners.admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel" });
         }
         tokio::spawn(systemd::feed_watchdog(inbox.clone()));
+        server.backfill.restart(&inbox, &settings);
         server.note_unapplied(None);
         announce(&config, running);
         on_ready(&settings, running).await;
@@ -137,6 +141,7 @@ impl Server {
                 _ = interrupt.recv() => break,
             }
         }
+        self.backfill.stop();
         tokio::select! {
             () = self.finish_attempts() => {}
             _ = interrupt.recv() => tracing::warn!("not waiting: writes in flight will be unknown"),
@@ -156,6 +161,7 @@ impl Server {
                 self.inbox.reconfigure(settings.config.clone());
                 drop(self.inbox.remember());
                 self.deliveries.reconfigure(&settings);
+                self.backfill.restart(&self.inbox, &settings);
                 self.settings.send_replace(settings);
                 tracing::info!("reloaded {}", running.path().display());
                 (!fixed.is_empty()).then(|| {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Result, params};
 
 use super::columns::{Millis, first, pack_ranges};
 use super::requests::{self, Packed};
-use super::{Tx, queue};
+use super::{Tx, queue, sweeps};
 use crate::model::{EventId, Name, Place, Status};
 
 /// How many seqs share a row of `blocks`.
@@ -53,6 +53,7 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
         let (id, seq, variant_of) = match claim_key(tx, event.id, event.fingerprint)? {
             Key::New(seq) => (event.id, seq, None),
             Key::Known { fingerprint, .. } if fingerprint == event.fingerprint => continue,
+            Key::Known { fingerprint: sweeps::FETCHED | sweeps::PROVISIONAL, .. } => continue,
             Key::Known { seq: original, .. } => {
                 let id = event.id.variant(event.fingerprint);
                 let Key::New(seq) = claim_key(tx, id, event.fingerprint)? else { continue };
@@ -118,8 +119,15 @@ fn claim_key(tx: &mut Tx, id: EventId, fingerprint: u64) -> Result<Key> {
         tx.numbering.0 = Some(tx.numbering.0.as_ref().map_or(seq, |used| *used.start())..=seq);
         return Ok(Key::New(seq));
     }
-    tx.prepare_cached("SELECT seq, fingerprint FROM keys WHERE id = ?")?
-        .query_row([id], |row| Ok(Key::Known { seq: row.get(0)?, fingerprint: row.get::<_, i64>(1)?.cast_unsigned() }))
+    let known = tx.prepare_cached("SELECT seq, fingerprint FROM keys WHERE id = ?")?.query_row([id], |row| {
+        Ok(Key::Known { seq: row.get(0)?, fingerprint: row.get::<_, i64>(1)?.cast_unsigned() })
+    })?;
+    match known {
+        Key::Known { seq, fingerprint: sweeps::PROVISIONAL } if sweeps::give_way(tx, seq)? => {
+            claim_key(tx, id, fingerprint)
+        }
+        known => Ok(known),
+    }
 }
 
 /// The seq that the next new event will get.

@@ -22,6 +22,7 @@ pub mod replaced;
 pub mod requests;
 pub mod search;
 pub mod states;
+pub mod sweeps;
 pub mod tallies;
 pub mod totals;
 mod transaction;

@@ -71,7 +71,7 @@ pub fn events(tx: &mut Tx, seqs: &[u64], terms: Terms) -> Result<Pruned> {
     delete_empty_blocks(tx).map(|()| pruned)
 }
 
-fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
+pub(super) fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
     let sql = "SELECT request, source FROM events WHERE seq = ?";
     let Some((request, source)) = first(tx, sql, [seq], |row| <(i64, Name)>::try_from(row))? else { return Ok(false) };
     let sql = "SELECT destination, status, reason FROM outcomes WHERE seq = ?";

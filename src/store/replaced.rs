@@ -13,7 +13,8 @@ pub struct DeadLetter {
     pub reason: Reason,
 }
 
-/// The dead letters of `backup` that the database in `live` has sent again, or has pruned and so may have.
+/// The dead letters of `backup` that the database in `live` has sent again, or may have: it has pruned them, or an
+/// earlier restore has made them `unknown`.
 /// If that database is lost or damaged, which is often why there is a restore, it tells nothing.
 pub fn replayed_since(backup: &Connection, live: &DataDir) -> Result<Vec<DeadLetter>> {
     let Ok(live) = Connection::open_with_flags(live.database(), OpenFlags::SQLITE_OPEN_READ_WRITE) else {
@@ -23,7 +24,8 @@ pub fn replayed_since(backup: &Connection, live: &DataDir) -> Result<Vec<DeadLet
     // Both formats have `deliveries`.
     let was_replayed = |id: EventId, seq: u64, destination: &Name, replay: u32| {
         let sql = "SELECT 1 FROM keys WHERE id = ?1 AND seq = ?2 AND NOT EXISTS (
-                       SELECT 1 FROM deliveries WHERE seq = ?2 AND destination = ?3 AND replay <= ?4)";
+                       SELECT 1 FROM deliveries
+                       WHERE seq = ?2 AND destination = ?3 AND replay <= ?4 AND reason <> 'unknown')";
         live.prepare_cached(sql).and_then(|mut query| query.exists((id, seq, destination, replay))).unwrap_or(false)
     };
     let sql = "SELECT seq, o.destination, e.source, o.reason, e.id, replay

@@ -8,7 +8,7 @@ const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["server"],
     &["admin"],
-    &["ingest", "delivery", "chores"],
+    &["ingest", "delivery", "chores", "backfill"],
     &["inbox"],
     &["config", "store", "activity"],
     &["destination"],

@@ -5,6 +5,7 @@ mod support;
 
 mod alerts;
 mod authentication;
+mod backfill;
 mod backup;
 mod commands;
 mod config;
@@ -26,6 +27,7 @@ mod receiving;
 mod reload;
 mod replay;
 mod restart;
+mod restore_twice;
 mod retention;
 mod retries;
 mod routing;

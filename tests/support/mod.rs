@@ -4,6 +4,7 @@
 // Each test binary uses its own part of this module.
 #![allow(dead_code, unused_imports)]
 
+pub mod api;
 mod app;
 mod hookbox;
 mod http;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::admin::{Admin, Error, Result};
-use crate::model::{EventId, Filter, clipped, nearest, printable, unknown_name};
+use crate::model::{Event, EventId, Filter, clipped, nearest, printable, unknown_name};
 use crate::store::search::{self, Order};
 use crate::store::{self, Connection, events, totals};
 
@@ -38,8 +38,8 @@ impl Admin {
     /// Whether `name` is one event's seq and another's key, as an order number can be.
     pub(super) fn is_also_a_key(&self, name: &str, filter: &Filter) -> Result<bool> {
         let Ok(number) = name.parse::<u64>() else { return Ok(false) };
-        let by_key = self.inbox.store.read(|db| find_by_id_or_key(db, name, filter))?;
-        Ok(by_key.is_ok_and(|seq| seq != number) && self.find_event(name, filter)? == number)
+        let (by_key, _) = self.inbox.store.read(|db| with_id_or_key(db, name, filter))?;
+        Ok(matches!(&by_key[..], [event] if event.seq != number) && self.find_event(name, filter)? == number)
     }
 }
 
@@ -61,7 +61,8 @@ fn find_event(db: &Connection, name: &str, filter: &Filter) -> store::Result<Res
     find_by_id_or_key(db, name, filter)
 }
 
-fn find_by_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Result<Result<u64>> {
+/// Also returns whether any key was known, as that of a pruned event is.
+fn with_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Result<(Vec<Event>, bool)> {
     let senders = events::senders(db)?;
     let by_key = senders.iter().filter(|(source, _)| filter.takes_source(source));
     let ids = name
@@ -75,6 +76,11 @@ fn find_by_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Res
         found.extend(events::summary(db, seq?)?);
         was_pruned = true;
     }
+    Ok((found, was_pruned))
+}
+
+fn find_by_id_or_key(db: &Connection, name: &str, filter: &Filter) -> store::Result<Result<u64>> {
+    let (found, was_pruned) = with_id_or_key(db, name, filter)?;
     let shown = clipped(&printable(name), 100);
     Ok(match found.as_slice() {
         [event] => Ok(event.seq),

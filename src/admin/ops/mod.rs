@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod backfill;
 mod change;
 mod curl;
 mod grep;
@@ -18,6 +19,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::access::{Invite, LINK_LIFE, SESSION_LIFE};
 pub use self::audit::{DeadGroup, Period, Slice};
+pub use self::backfill::{RemoteRecords, SourceHistory, SweepStep};
 pub use self::change::{Change, Changed, Verb};
 pub use self::curl::Curl;
 pub use self::list::{List, Page};
@@ -46,8 +48,10 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         Prune::NAME => run::<Prune>,
         Server::NAME => run::<Server>,
         Show::NAME => run::<Show>,
+        SourceHistory::NAME => run::<SourceHistory>,
         States::NAME => run::<States>,
         Status::NAME => run::<Status>,
+        SweepStep::NAME => run::<SweepStep>,
         Tail::NAME => run::<Tail>,
         _ => return Err(Error::Failed("the running server is another version of hookbox; restart it".into())),
     };

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::admin::{Admin, Error, Operation, Result};
 use crate::model::{Attempt, Event, Filter, Opened, Record};
 use crate::provider::mask_for_any_preset;
-use crate::store::attempts;
 use crate::store::events::{self, Relatives};
+use crate::store::{attempts, sweeps};
 
 /// One event with its request and every attempt.
 #[derive(Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Detail {
     pub relatives: Relatives,
     /// Why the body could not be split.
     pub note: Option<String>,
+    /// Backfill got it from the provider's API.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fetched: bool,
     pub request: Head,
     /// Inflated and narrowed to the event, with credentials masked. Bytes that are not UTF-8 are written `\xNN`.
     pub body: String,
@@ -59,6 +62,7 @@ impl Operation for Show {
                 attempts::of_event(db, seq)?,
             ))
         })?;
+        let fetched = admin.inbox.store.read(|db| sweeps::is_fetched(db, record.seq))?;
         attempts.sort_by_key(|attempt| attempt.started_at);
         let body = admin.masked(&record.source, opened.envelope(&record.place)?);
         let request = opened.received.request;
@@ -74,7 +78,16 @@ impl Operation for Show {
             client: opened.received.origin.client,
         };
         let (body_bytes, body) = (body.len(), as_text(&body[..body.len().min(self.body_limit)]));
-        Ok(Detail { event: event.ok_or_else(pruned)?, relatives, note, request: head, body, body_bytes, attempts })
+        Ok(Detail {
+            event: event.ok_or_else(pruned)?,
+            relatives,
+            note,
+            fetched,
+            request: head,
+            body,
+            body_bytes,
+            attempts,
+        })
     }
 }
 

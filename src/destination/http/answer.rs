@@ -4,11 +4,12 @@ use std::io::Read;
 use std::time::Duration;
 
 use http::Method;
-use http::header::{LOCATION, RETRY_AFTER};
+use http::header::LOCATION;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use crate::model::{Answer, Attempt, clipped, decoder, elapsed};
+use crate::model::{Answer, Attempt, clipped, decoder};
+use crate::net::client::retry_after;
 use crate::net::http::{Connection, Head};
 
 /// The status settles an attempt. The body is read only for the record, and to free the connection.
@@ -40,10 +41,7 @@ pub async fn read(connection: &mut Connection, head: &Head, method: &Method, now
     let mut body = String::from_utf8_lossy(text).into_owned();
     body.truncate(body.floor_char_boundary(Attempt::ANSWER_BYTES));
 
-    let retry_after = head.text(&RETRY_AFTER).and_then(|text| {
-        let date = || jiff::fmt::rfc2822::parse(&text).ok().map(|date| elapsed(now, date.timestamp()));
-        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(date)
-    });
+    let retry_after = retry_after(&head.headers, now);
     let location = head.text(&LOCATION).filter(|_| head.status.is_redirection());
     // A redirect repeats the query, where a token may be.
     let location = location.map(|location| clipped(location.split('?').next().unwrap_or_default(), 300));
