@@ -23,6 +23,8 @@ pub const RELOAD_TOPIC: &str = "config.reload";
 pub const REJECTED_TOPIC: &str = "config.rejected";
 /// The same for refused requests that now pass, and wait for an operator.
 pub const KEYLESS_TOPIC: &str = "refused.keyless";
+/// How the text of `tls.certificate` ends while a first certificate is on its way, which is worth no alert.
+pub const FIRST_ORDER: &str = "ordering one.";
 
 pub struct Activity {
     pub feed: Feed,
@@ -161,6 +163,12 @@ impl Activity {
         tally.last_seen_at.into_iter().for_each(|at| symptoms.authentic(at));
         symptoms.stored(&tally, is_routed);
         drop(board);
+        self.feed.announce_events();
+    }
+
+    /// Events that backfill fetched have been committed.
+    pub fn fetched(&self, source: &Name, tally: Tally) {
+        self.board().count(source, tally);
         self.feed.announce_events();
     }
 

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::problems::{BEHIND, DEAD, DOWN, FAILING, ORPHANED, RESUMED};
 use super::{Problem, Snapshot, problems};
+use crate::activity::FIRST_ORDER;
 use crate::inbox::{Inbox, OwnEvent, Routed};
 
 const UP: &str = "destination.up";
@@ -63,7 +64,7 @@ impl Alerts {
                 // The operator has just brought the first about, and an alert needs the writer that the others lack.
                 (ORPHANED | "server.stalled" | "store.failing", _) => 0,
                 // A first certificate takes a moment. The alert is for an order that fails.
-                ("tls.certificate", _) if problem.text.ends_with("ordering one.") => 0,
+                ("tls.certificate", _) if problem.text.ends_with(FIRST_ORDER) => 0,
                 _ => u64::from(is_new()),
             };
             if count > 0 {

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses its arguments, calls an operation and renders the result.
 
+mod backfill;
 mod backup;
 mod change;
 mod check;
@@ -86,6 +87,9 @@ enum Command {
     /// Make events of the refused requests that now pass, also those with no key
     #[command(after_help = examples(&["readmit --dry-run", "readmit --source github"]))]
     Readmit(refused::ReadmitArgs),
+    /// Ask Stripe, GitHub or Paddle for the events that a source has missed
+    #[command(after_help = examples(&["backfill stripe --since 2d --dry-run", "backfill github --since yesterday"]))]
+    Backfill(backfill::Args),
     /// Show what is wrong and what to run. Exits 1 while there is a problem
     #[command(after_help = examples(&["status", "status --json | jq .problems"]))]
     Status,
@@ -178,6 +182,7 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Discard(args) => change::run(Verb::Discard, args, context),
         Command::Refused(args) => refused::list(args, context),
         Command::Readmit(args) => refused::readmit(args, context),
+        Command::Backfill(args) => backfill::run(args, context),
         Command::Status => status::run(context),
         Command::State(args) => state::run(args, context),
         Command::Pause(args) => pause::pause(args, context),

@@ -53,7 +53,7 @@ pub fn run(Args { event, body, curl }: Args, context: &mut Context) -> anyhow::R
 }
 
 fn print_event(out: &mut Output, detail: &Detail) -> io::Result<()> {
-    let Detail { event, relatives, note, differs_in, .. } = detail;
+    let Detail { event, relatives, note, differs_in, fetched, .. } = detail;
     let seqs =
         |seqs: &[u64]| (!seqs.is_empty()).then(|| seqs.iter().map(u64::to_string).collect::<Vec<_>>().join(", "));
     let facts = [
@@ -66,6 +66,7 @@ fn print_event(out: &mut Output, detail: &Detail) -> io::Result<()> {
         ("entity", event.entity.as_ref().map(printable)),
         ("received", Some(out.time(event.received_at))),
         ("first came", detail.refused_at.map(|at| format!("{}; refused then, and readmitted", out.time(at)))),
+        ("fetched", fetched.then(|| "by backfill, from the provider's API".to_owned())),
         ("unsplit", note.as_ref().map(printable)),
         ("parent", seqs(relatives.parent.as_slice())),
         ("children", seqs(&relatives.children)),

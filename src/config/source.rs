@@ -8,6 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
+use super::backfill::{Backfill, BackfillFile};
 use super::{ConfigError, Destination, File, KeepFile, Keeping, Networks, Period, Retention, Text, check_name};
 use crate::model::{ALERT_SOURCE, Name, Request, unknown_name};
 use crate::provider::{self, Credentials, Overrides, Preset, Provider, Secrets, Split, Tolerance};
@@ -39,6 +40,7 @@ pub struct Endpoint {
     pub allow_ips: Option<Networks>,
     pub expect_every: Option<Duration>,
     pub(super) keep_refused: Option<Keeping>,
+    pub backfill: Option<Backfill>,
     public_url: Option<PublicUrl>,
     /// Whether `public_url` is the source's own, rather than the root of all paths.
     public_url_is_whole: bool,
@@ -62,6 +64,7 @@ pub(super) struct SourceFile {
     allow_ips: Option<Networks>,
     expect_every: Option<Period>,
     keep_refused: Option<KeepFile>,
+    backfill: Option<BackfillFile>,
     retention: Option<Retention>,
     tolerance: Option<Tolerance>,
     key: Option<Template>,
@@ -207,6 +210,7 @@ impl SourceFile {
         let is_told = ["token", "basic"].iter().any(|name| name.eq_ignore_ascii_case(provider_name));
         let shared = top.keep_refused.at_top();
         let keep_refused = self.keep_refused.map_or(shared.clone(), |own| own.over(shared, name)).filter(|_| !is_told);
+        let backfill = self.backfill.map(|backfill| backfill.build(provider_name)).transpose();
         Ok(Endpoint {
             keep_refused,
             provider_name: provider_name.to_owned(),
@@ -215,6 +219,7 @@ impl SourceFile {
             path,
             allow_ips: self.allow_ips,
             expect_every: self.expect_every.map(|period| period.0),
+            backfill: backfill.map_err(|message| error("backfill", message))?,
             public_url,
             public_url_is_whole,
             secret: self.secret,

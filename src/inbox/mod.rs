@@ -2,6 +2,7 @@
 
 mod arrival;
 mod clock;
+mod fetched;
 mod opened;
 mod refused;
 mod replay;
@@ -15,6 +16,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use self::arrival::{OwnEvent, Receipt, Routed};
 use self::clock::TrustedClock;
+pub use self::fetched::{Admission, Hold};
 pub use self::opened::LastOpened;
 pub use self::refused::Readmission;
 use self::refused::Refused;

@@ -23,6 +23,7 @@ pub use self::process::prepare as prepare_process;
 use self::tls::Https;
 use crate::admin::ops::ReloadReply;
 use crate::admin::{Admin, Controls, Running, control};
+use crate::backfill::Schedule;
 use crate::chores::Chores;
 use crate::config::{Config, Settings};
 use crate::delivery::{self, Deliveries};
@@ -38,6 +39,7 @@ struct Server {
     inbox: Arc<Inbox>,
     settings: watch::Sender<Arc<Settings>>,
     deliveries: Deliveries,
+    backfill: Schedule,
     https: Option<Arc<Https>>,
     /// Set if the socket from systemd is not where `listen` says.
     misplaced: Option<String>,
@@ -83,7 +85,8 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
             .context("cannot open the control socket in data_dir")?;
         // Nothing from here on can fail, so no write is left in flight by a start that is given up.
         let deliveries = Deliveries::start(&inbox, &settings, descriptors.attempts, delivering.handle());
-        let server = Server { inbox: inbox.clone(), settings: in_use, deliveries, https, misplaced };
+        let backfill = Schedule::default();
+        let server = Server { inbox: inbox.clone(), settings: in_use, deliveries, backfill, https, misplaced };
         let (mut listeners, ingest) = (Listeners::default(), Ingest::new(inbox.clone(), server.settings.subscribe()));
         listeners.public(public, server.https.clone(), descriptors.connections, ingest, ingesting.handle());
         if let Some(private) = private {
@@ -91,6 +94,7 @@ pub fn run(config: Config, clock: Clock, on_ready: impl AsyncFnOnce(&Settings, R
                 .admin(private, Admin { inbox: inbox.clone(), server: Some(running), via: "panel", controls: None });
         }
         tokio::spawn(systemd::feed_watchdog(inbox.clone()));
+        server.backfill.restart(&inbox, &settings);
         server.note_unapplied(None);
         tokio::spawn(reload::readmit(Arc::downgrade(&inbox), settings.clone()));
         announce(&config, running);
@@ -144,6 +148,7 @@ impl Server {
             }
         }
         drop(asked_to_reload);
+        self.backfill.stop();
         tokio::select! {
             () = self.finish_attempts() => {}
             _ = interrupt.recv() => tracing::warn!("not waiting: writes in flight will be unknown"),

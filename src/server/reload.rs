@@ -80,6 +80,7 @@ impl Server {
         self.inbox.reconfigure(settings.config.clone());
         drop(self.inbox.remember());
         self.deliveries.reconfigure(&settings);
+        self.backfill.restart(&self.inbox, &settings);
         self.settings.send_replace(settings.clone());
         note_settings(&self.inbox, &settings);
         let restart = || format!("A change to {} needs a restart: {}.", fixed.join(" and "), running.restart_advice());

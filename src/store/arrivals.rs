@@ -10,7 +10,7 @@ use rusqlite::{Connection, Result, params};
 use super::columns::{Millis, first, pack_ranges};
 use super::keys::{self, Known};
 use super::requests::{self, Packed};
-use super::{Tx, queue};
+use super::{Tx, queue, sweeps};
 use crate::model::{EventId, Name, Place, Status};
 
 /// How many seqs share a row of `blocks`.
@@ -55,6 +55,7 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
         let (id, seq, variant_of) = match claim_key(tx, event.id, event.fingerprint)? {
             Key::New(seq) => (event.id, seq, None),
             Key::Known(Known { fingerprint, .. }) if fingerprint == event.fingerprint => continue,
+            Key::Known(Known { fingerprint: sweeps::FETCHED | sweeps::PROVISIONAL, .. }) => continue,
             Key::Known(Known { seq: original, .. }) => {
                 let id = event.id.variant(event.fingerprint);
                 let Key::New(seq) = claim_key(tx, id, event.fingerprint)? else { continue };
@@ -119,10 +120,13 @@ enum Key {
 }
 
 fn claim_key(tx: &mut Tx, id: EventId, fingerprint: u64) -> Result<Key> {
-    let seq = next_seq(tx)?;
-    if let Some(known) = keys::claim(tx, id, seq, fingerprint)? {
-        return Ok(Key::Known(known));
+    match keys::find(tx, id)? {
+        Some(Known { seq, fingerprint: sweeps::PROVISIONAL }) if sweeps::give_way(tx, seq)? => {}
+        Some(known) => return Ok(Key::Known(known)),
+        None => {}
     }
+    let seq = next_seq(tx)?;
+    keys::add(tx, id, seq, fingerprint)?;
     tx.numbering.0 = Some(tx.numbering.0.as_ref().map_or(seq, |used| *used.start())..=seq);
     Ok(Key::New(seq))
 }

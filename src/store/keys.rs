@@ -6,20 +6,26 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
-use super::Tx;
 use super::columns::{Millis, all, first};
-use crate::model::EventId;
+use super::{Tx, arrivals};
+use crate::model::{EventId, elapsed};
 
-/// How many ids gather before they are indexed.
-const GATHERED: usize = 16_384;
+/// Ids gather until there are this many, or for this long.
+const LARGEST_LOT: usize = 16_384;
+const LONGEST_GATHERING: Duration = Duration::from_secs(5);
+/// The fewest that a transaction indexes, while a lot is under way.
+const SHORTEST_STEP: usize = 16;
 
 /// The ids that may not be in `key_index` yet, with their seqs. A failed transaction must reset it.
 #[derive(Default)]
 pub(super) struct Recent {
     gathering: HashMap<EventId, u64>,
+    gathering_since: Timestamp,
     /// The last lot that gathered, sorted, and indexed from its end.
     indexing: Vec<(EventId, u64)>,
     /// The last seq of that lot.
@@ -29,14 +35,13 @@ pub(super) struct Recent {
 }
 
 /// An item that has come before.
-pub(super) struct Known {
+pub struct Known {
     pub seq: u64,
     pub fingerprint: u64,
 }
 
-/// Gives `id` the number `seq`, unless it has one already.
-pub(super) fn claim(tx: &mut Tx, id: EventId, seq: u64, fingerprint: u64) -> Result<Option<Known>> {
-    catch_up(tx, seq - 1)?;
+pub fn find(tx: &mut Tx, id: EventId) -> Result<Option<Known>> {
+    catch_up(tx)?;
     let Recent { gathering, indexing, .. } = &tx.recent_keys;
     let in_lot = || indexing.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| indexing[at].1);
     for seq in [gathering.get(&id).copied(), in_lot(), indexed(tx, id)?].into_iter().flatten() {
@@ -45,15 +50,21 @@ pub(super) fn claim(tx: &mut Tx, id: EventId, seq: u64, fingerprint: u64) -> Res
             return Ok(Some(Known { seq, fingerprint: fingerprint.cast_unsigned() }));
         }
     }
+    Ok(None)
+}
+
+/// For an id that [`find`] has not found.
+pub(super) fn add(tx: &mut Tx, id: EventId, seq: u64, fingerprint: u64) -> Result<()> {
     let sql = "INSERT INTO keys (seq, id, fingerprint, received_at) VALUES (?, ?, ?, ?)";
     tx.run(sql, (seq, id, fingerprint.cast_signed(), Millis(tx.now)))?;
     tx.recent_keys.gathering.insert(id, seq);
     tx.recent_keys.known_through = Some(seq);
-    Ok(None)
+    Ok(())
 }
 
 /// Reads the keys that an earlier server, or another command, has added.
-fn catch_up(tx: &mut Tx, last_seq: u64) -> Result<()> {
+fn catch_up(tx: &mut Tx) -> Result<()> {
+    let last_seq = arrivals::next_seq(tx)? - 1;
     let known_through = tx.recent_keys.known_through.map_or_else(|| indexed_through(tx), Ok)?;
     if known_through < last_seq {
         let added = after(tx, known_through)?;
@@ -66,12 +77,14 @@ fn catch_up(tx: &mut Tx, last_seq: u64) -> Result<()> {
 /// Indexes twice as many ids as a transaction has `added`, so that a lot is done before the next has gathered.
 pub(super) fn index_some(tx: &mut Tx, added: RangeInclusive<u64>) -> Result<()> {
     let recent = &mut *tx.recent_keys;
-    if recent.indexing.is_empty() && recent.gathering.len() >= GATHERED {
+    let is_ready = recent.gathering.len() >= LARGEST_LOT || elapsed(recent.gathering_since, tx.now) > LONGEST_GATHERING;
+    if is_ready && recent.indexing.is_empty() {
+        recent.gathering_since = tx.now;
         recent.indexing = std::mem::take(&mut recent.gathering).into_iter().collect();
         recent.indexing.sort_unstable();
         recent.indexing_through = *added.end();
     }
-    let some = recent.indexing.split_off(recent.indexing.len().saturating_sub(2 * added.count()));
+    let some = recent.indexing.split_off(recent.indexing.len().saturating_sub(SHORTEST_STEP.max(2 * added.count())));
     let finished = (!some.is_empty() && recent.indexing.is_empty()).then_some(recent.indexing_through);
     for (id, seq) in some {
         tx.run("INSERT OR REPLACE INTO key_index SELECT id, seq FROM keys WHERE seq = ? AND id = ?", (seq, id))?;
@@ -80,9 +93,9 @@ pub(super) fn index_some(tx: &mut Tx, added: RangeInclusive<u64>) -> Result<()> 
 }
 
 /// Forgets the key with this seq if it came before `cutoff`, and returns whether it did.
-pub(super) fn delete(tx: &Tx, seq: u64, cutoff: Option<Millis>) -> Result<bool> {
+pub(super) fn delete(tx: &Tx, seq: u64, cutoff: Timestamp) -> Result<bool> {
     let sql = "SELECT id FROM keys WHERE seq = ? AND received_at < ?";
-    let Some(id) = first(tx, sql, (seq, cutoff), |row| row.get::<_, EventId>(0))? else { return Ok(false) };
+    let Some(id) = first(tx, sql, (seq, Millis(cutoff)), |row| row.get::<_, EventId>(0))? else { return Ok(false) };
     tx.run("DELETE FROM keys WHERE seq = ?", [seq])?;
     tx.run("DELETE FROM key_index WHERE id = ? AND seq = ?", (id, seq)).map(|_| true)
 }

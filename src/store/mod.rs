@@ -26,6 +26,7 @@ pub mod replaced;
 pub mod requests;
 pub mod search;
 pub mod states;
+pub mod sweeps;
 pub mod symptoms;
 pub mod tallies;
 pub mod totals;

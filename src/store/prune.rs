@@ -57,7 +57,7 @@ pub fn events(tx: &mut Tx, seqs: &[u64], terms: Terms) -> Result<Pruned> {
         // It may have been replayed since it was found.
         if is_settled(tx, seq, terms)? && delete_event(tx, seq)? {
             pruned.events += 1;
-            match keys::delete(tx, seq, terms.keys_before.map(Millis))? {
+            match keys::delete(tx, seq, terms.keys_before.unwrap_or(Timestamp::UNIX_EPOCH))? {
                 false => pruned.first_kept_key = pruned.first_kept_key.or(Some(seq)),
                 true => pruned.keys += 1,
             }
@@ -70,7 +70,7 @@ pub fn events(tx: &mut Tx, seqs: &[u64], terms: Terms) -> Result<Pruned> {
     delete_empty_blocks(tx).map(|()| pruned)
 }
 
-fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
+pub(super) fn delete_event(tx: &mut Tx, seq: u64) -> Result<bool> {
     let sql = "SELECT request, source FROM events WHERE seq = ?";
     let Some((request, source)) = first(tx, sql, [seq], |row| <(i64, Name)>::try_from(row))? else { return Ok(false) };
     let sql = "SELECT destination, status, reason FROM outcomes WHERE seq = ?";
@@ -111,7 +111,7 @@ pub fn expired_keys(db: &Connection, cutoff: Timestamp, after: u64, limit: usize
 
 pub fn keys(tx: &Tx, seqs: &[u64]) -> Result<()> {
     for seq in seqs {
-        keys::delete(tx, *seq, Some(Millis(Timestamp::MAX)))?;
+        keys::delete(tx, *seq, Timestamp::MAX)?;
     }
     delete_empty_blocks(tx)
 }

@@ -8,8 +8,8 @@ use crate::admin::{Admin, Error, Operation, Result};
 use crate::model::{Attempt, Event, Filter, Opened, Record, Status};
 use crate::provider::mask_for_any_preset;
 use crate::route::Objection;
-use crate::store::attempts;
 use crate::store::events::{self, Relatives};
+use crate::store::{attempts, sweeps};
 
 /// One event with its request and every attempt.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct Detail {
     pub turned_away_by: Vec<Objection>,
     /// For a variant, the fields in which it differs from the event whose key it reuses.
     pub differs_in: Vec<String>,
+    /// Backfill got it from the provider's API.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fetched: bool,
     pub request: Head,
     /// Inflated and narrowed to the event, with credentials masked. Bytes that are not UTF-8 are written `\xNN`.
     pub body: String,
@@ -67,6 +70,7 @@ impl Operation for Show {
                 attempts::of_event(db, seq)?,
             ))
         })?;
+        let fetched = admin.inbox.store.read(|db| sweeps::is_fetched(db, record.seq))?;
         attempts.sort_by_key(|attempt| attempt.started_at);
         let event = event.ok_or_else(pruned)?;
         let turned_away_by =
@@ -94,6 +98,7 @@ impl Operation for Show {
             note,
             turned_away_by,
             differs_in,
+            fetched,
             request: head,
             body,
             body_bytes,

@@ -14,6 +14,7 @@ pub(super) fn problems(it: &SourceStatus, snapshot: &Snapshot) -> impl Iterator<
         ("source.silent", silent(it, snapshot)),
         ("source.unrouted", unrouted(it)),
         ("source.withholding", withholding(it)),
+        ("backfill.failing", backfill(it)),
     ];
     about(&it.name, texts)
 }
@@ -26,6 +27,11 @@ pub(super) fn notes(SourceStatus { name, unparsed, .. }: &SourceStatus) -> impl 
         )
     });
     about(name, [("source.unsplit", unsplit)])
+}
+
+fn backfill(SourceStatus { name, backfill_failure, .. }: &SourceStatus) -> Option<String> {
+    let cause = backfill_failure.as_ref()?;
+    Some(format!("{name} cannot fetch the events that it misses: {cause}. It tries again; `hookbox check` tries now."))
 }
 
 fn rejecting(SourceStatus { name, rejecting, .. }: &SourceStatus) -> Option<String> {

@@ -20,6 +20,7 @@ pub use self::resolver::CHALLENGE_PROTOCOL;
 use self::resolver::Resolver;
 use self::stored::Stored;
 use super::tls::Https;
+use crate::activity::FIRST_ORDER;
 use crate::config::tls::{Acme, Validity};
 use crate::model::{clipped, elapsed, printable, rough};
 use crate::net::tls::crypto;
@@ -52,7 +53,7 @@ impl Renewer {
             tracing::warn!("cannot use the stored certificate: {error:#}");
         }
         if renewer.validity.is_none() {
-            renewer.https.report(Some(format!("There is no certificate for {} yet; ordering one.", renewer.names())));
+            renewer.https.report(Some(format!("There is no certificate for {} yet; {FIRST_ORDER}", renewer.names())));
         }
         renewer.https.present(renewer.resolver.clone());
         tokio::spawn(renewer.run());
