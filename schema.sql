@@ -105,7 +105,7 @@ CREATE TABLE blocks (
 -- The deliveries that are pending. Each moves to `outcomes` when it is delivered, dead or discarded.
 CREATE TABLE queue (
     seq         INTEGER NOT NULL,
-    destination TEXT NOT NULL,
+    lane        TEXT NOT NULL,    -- its destination, and then "/" and its partner if it has one
     source      TEXT NOT NULL,
     entity      TEXT,             -- copied from the event, but only for a destination in ordered_destinations
     phase       TEXT NOT NULL,    -- live, retry, replay, behind or parked: see store::queue::Phase
@@ -116,24 +116,24 @@ CREATE TABLE queue (
     replay      INTEGER NOT NULL, -- how often it has been replayed
     revision    INTEGER NOT NULL, -- inbox.revision when it became pending
     cause       TEXT,             -- what went wrong when it was last tried
-    PRIMARY KEY (seq, destination)
+    PRIMARY KEY (seq, lane)
 ) STRICT, WITHOUT ROWID;
 
-CREATE INDEX queue_by_due ON queue (destination, phase, due_at, seq);
-CREATE INDEX queue_retries ON queue (destination, seq) WHERE phase = 'retry';
-CREATE INDEX queue_parked ON queue (destination, source, seq) WHERE phase = 'parked';
-CREATE INDEX queue_by_entity ON queue (destination, entity, seq) WHERE entity IS NOT NULL;
+CREATE INDEX queue_by_due ON queue (lane, phase, due_at, seq);
+CREATE INDEX queue_retries ON queue (lane, seq) WHERE phase = 'retry';
+CREATE INDEX queue_parked ON queue (lane, source, seq) WHERE phase = 'parked';
+CREATE INDEX queue_by_entity ON queue (lane, entity, seq) WHERE entity IS NOT NULL;
 
 -- The deliveries that are in flight. Each is marked here before it leaves, so after a crash its outcome is unknown.
 CREATE TABLE marks (
-    destination TEXT PRIMARY KEY,
-    seqs        TEXT NOT NULL -- a JSON array, rewritten by each commit that starts or ends an attempt
+    lane TEXT PRIMARY KEY,
+    seqs TEXT NOT NULL -- a JSON array, rewritten by each commit that starts or ends an attempt
 ) STRICT, WITHOUT ROWID;
 
 -- Deliveries of a huge batch that have yet to be put in the queue. One commit would keep other senders waiting.
 CREATE TABLE fan_outs (
     id          INTEGER PRIMARY KEY,
-    destination TEXT NOT NULL,
+    lane        TEXT NOT NULL,
     first_seq   INTEGER NOT NULL,
     seqs        TEXT NOT NULL -- a JSON array
 ) STRICT;
@@ -157,16 +157,21 @@ CREATE TABLE outcomes (
     attempts    INTEGER NOT NULL, -- as in the queue, like replay
     replay      INTEGER NOT NULL,
     revision    INTEGER NOT NULL, -- inbox.revision when it got this status
+    partner     TEXT NOT NULL,    -- empty if it has none
     PRIMARY KEY (seq, destination),
     CHECK ((status = 'dead') = (reason <> ''))
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX outcomes_by_status ON outcomes (destination, status, reason, seq);
+CREATE INDEX outcomes_dead_by_partner ON outcomes (partner, destination) WHERE status = 'dead';
 
 CREATE VIEW deliveries AS
-    SELECT seq, destination, 'pending' AS status, '' AS reason, attempts, replay, revision, due_at FROM queue
+    SELECT seq, substr(lane, 1, instr(lane || '/', '/') - 1) AS destination,
+           substr(lane, instr(lane || '/', '/') + 1) AS partner,
+           'pending' AS status, '' AS reason, attempts, replay, revision, due_at, cause
+    FROM queue
     UNION ALL
-    SELECT seq, destination, status, reason, attempts, replay, revision, 0 FROM outcomes;
+    SELECT seq, destination, partner, status, reason, attempts, replay, revision, 0, NULL FROM outcomes;
 
 -- The count of deliveries in each condition, so that status never scans a backlog.
 CREATE TABLE totals (
@@ -269,6 +274,26 @@ CREATE TABLE redeliveries (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX redeliveries_by_age ON redeliveries (asked_at);
+
+-- Partners. A removed one keeps its row, so that its name is not given out again.
+CREATE TABLE partners (
+    name             TEXT PRIMARY KEY,
+    url              TEXT,
+    types            TEXT NOT NULL,    -- a glob a line; empty for every type
+    secret           TEXT NOT NULL,    -- signs its callbacks
+    old_secret       TEXT,             -- signs them too, until old_secret_until
+    old_secret_until INTEGER,
+    is_stopped       INTEGER NOT NULL, -- its URL has answered 410
+    is_retired       INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE partner_tokens (
+    digest  BLOB PRIMARY KEY, -- SHA-256 of the token
+    partner TEXT NOT NULL,
+    until   INTEGER           -- set once it has been rotated
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX partner_tokens_by_partner ON partner_tokens (partner);
 
 -- What operators have done.
 CREATE TABLE actions (

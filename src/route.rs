@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Item, Name, Place, Request};
+use crate::model::{Item, Name, Place, Request, lane};
 use crate::template::{Names, Scope, Template};
 
 /// A destination's `types` and `match`.
@@ -15,6 +15,8 @@ pub struct Rule {
     destination: Name,
     types: Vec<WildMatch>,
     conditions: Vec<(Template, Vec<WildMatch>)>,
+    /// Names the partner whose lane an event goes into.
+    partner: Option<Template>,
     fingerprint: u64,
 }
 
@@ -34,11 +36,20 @@ impl Rule {
         let texts: Vec<_> = conditions.iter().map(|(template, patterns)| (template.to_string(), patterns)).collect();
         let fingerprint = xxh3_64(format!("{types:?} {texts:?}").as_bytes());
         let conditions = conditions.into_iter().map(|(template, patterns)| (template, globs(&patterns))).collect();
-        Self { destination, types: globs(types), conditions, fingerprint }
+        Self { destination, types: globs(types), conditions, partner: None, fingerprint }
+    }
+
+    pub fn with_partner(self, partner: Option<Template>) -> Self {
+        Self { partner, ..self }
+    }
+
+    fn lane(&self, scope: &Scope) -> Name {
+        let partner = self.partner.as_ref().and_then(|partner| partner.render(scope));
+        partner.map_or_else(|| self.destination.clone(), |partner| lane(&self.destination, &partner))
     }
 
     pub fn has_conditions(&self) -> bool {
-        !self.conditions.is_empty()
+        !self.conditions.is_empty() || self.partner.is_some()
     }
 
     fn takes_type(&self, kind: &str) -> bool {
@@ -103,11 +114,12 @@ pub struct Router<'a> {
 }
 
 impl Router<'_> {
+    /// The lane of each destination that wants the item.
     pub fn destinations(&mut self, kind: &str, place: &Place) -> Vec<Name> {
         let names = Names { kind, ..self.names };
         let wanted_in = |scope: &Scope| {
             let wanting = self.routes.0.iter().filter(|rule| rule.takes_type(kind) && rule.unmet(scope).is_none());
-            wanting.map(|rule| rule.destination.clone()).collect()
+            wanting.map(|rule| rule.lane(scope)).collect()
         };
         if self.routes.read_the_request() {
             self.scope.narrow_to(place, names);

@@ -280,13 +280,14 @@ pub fn presence() -> Events {
     })
 }
 
-/// Payments of 1.00 from `ENTITIES` payers, with `SECRET` as the token.
-pub fn payments() -> Events {
-    Box::new(|request| {
+/// Payments of 1.00 from `ENTITIES` payers, each with one of `tokens`.
+pub fn payments(tokens: Vec<String>) -> Events {
+    Box::new(move |request| {
+        let token = &tokens[fastrand::usize(..tokens.len())];
         let (id, payer) = (request.add_event(), fastrand::u32(..ENTITIES));
         let body = format!(
             r#"{{"event":"payment.approved","external_id":"{id}","email":"payer{payer}@example.com","amount":1.00}}"#
         );
-        request.post(JSON, format_args!("Authorization: Bearer {SECRET}"), &[&body]);
+        request.post(JSON, format_args!("Authorization: Bearer {token}"), &[&body]);
     })
 }

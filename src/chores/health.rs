@@ -89,6 +89,9 @@ pub struct DestinationStatus {
     /// It has been down for longer than a deploy may take.
     #[serde(skip)]
     pub(super) is_down_for_long: bool,
+    /// Its dead letters are all partners' own trouble.
+    #[serde(skip)]
+    pub(super) are_dead_only_counted: bool,
     /// A 429 made one of its dead letters, and would again.
     #[serde(skip)]
     pub(super) dies_of_429: bool,
@@ -169,7 +172,9 @@ impl DestinationStatus {
             let is_problem = |it: &Retrying| it.count >= FAILING_COUNT || elapsed(it.since, now) >= FAILING_AFTER;
             self.failing = failures::retrying(db, &self.name)?.filter(is_problem);
         }
-        if self.dead > 0 && !settings.retry.also.contains(&429) {
+        if self.dead > 0 && settings.calls_partners() {
+            self.are_dead_only_counted = !failures::has_dead_for_nobody(db, &self.name)?;
+        } else if self.dead > 0 && !settings.retry.also.contains(&429) {
             self.dies_of_429 = failures::was_rejected_with(db, &self.name, 429)?;
         }
         Ok(())
@@ -188,7 +193,7 @@ impl DestinationStatus {
             (self.failing.is_some(), State::Failing),
             (self.is_behind(now), State::Behind),
             (self.slowed_to.is_some(), State::Slowed),
-            (self.dead > 0, State::DeadLetters),
+            (self.dead > 0 && !self.are_dead_only_counted, State::DeadLetters),
             (!is_running, State::Stopped),
         ];
         states.into_iter().find(|(holds, _)| *holds).map_or(State::Ok, |(_, state)| state)

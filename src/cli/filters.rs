@@ -18,6 +18,12 @@ pub struct Filters {
     /// For this destination; --status and --reason then look at its delivery alone
     #[arg(long, value_name = "NAME")]
     destination: Vec<String>,
+    /// Called back to this partner
+    #[arg(long, value_name = "NAME")]
+    partner: Vec<String>,
+    /// Posted with this caller's or partner's token
+    #[arg(long, value_name = "NAME")]
+    caller: Vec<String>,
     /// Of this type; * and ? are wildcards
     #[arg(long = "type", value_name = "GLOB")]
     kind: Vec<String>,
@@ -43,6 +49,8 @@ impl Filters {
             ("until", self.until.as_slice()),
             ("source", &self.source),
             ("destination", &self.destination),
+            ("partner", &self.partner),
+            ("caller", &self.caller),
             ("type", &self.kind),
             ("status", &self.status),
             ("dead", dead.as_slice()),

@@ -15,6 +15,7 @@ mod manual;
 mod output;
 mod own_listener;
 mod panel;
+mod partner;
 mod pause;
 mod providers;
 mod prune;
@@ -105,6 +106,9 @@ enum Command {
     /// Have the running server read its configuration again. Exits 1 if it refuses
     #[command(after_help = examples(&["reload"]))]
     Reload,
+    /// Sign partners up, change and list them
+    #[command(subcommand, after_help = examples(&["partner add acme --url https://acme.example.com/webhooks", "partner list"]))]
+    Partner(partner::Command),
     /// Check the configuration, secrets and permissions, and try each destination
     #[command(after_help = examples(&["check", "check --config new.toml"]))]
     Check,
@@ -188,6 +192,7 @@ fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         Command::Pause(args) => pause::pause(args, context),
         Command::Resume(args) => pause::resume(args, context),
         Command::Reload => reload::run(context),
+        Command::Partner(command) => partner::run(command, context),
         Command::Check => check::run(context),
         Command::Send(args) => send::run(args, context),
         Command::Verify(args) => verify::run(args, context),

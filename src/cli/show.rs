@@ -104,7 +104,10 @@ fn print_deliveries(out: &mut Output, detail: &Detail) -> io::Result<()> {
         let next = delivery.retry_at.map_or(String::new(), |at| format!("; the next is at {}", out.time(at)));
         let (status, tries) =
             (paint(style_of(delivery.status), delivery.status), counted(delivery.attempts.into(), "attempt"));
-        writeln!(out, "\n{}: {status}{reason}, {tries}{next}", paint(STRONG, &delivery.destination))?;
+        writeln!(out, "\n{}: {status}{reason}, {tries}{next}", paint(STRONG, delivery.lane()))?;
+        if let Some(cause) = delivery.cause.as_ref().filter(|_| delivery.attempts == 0) {
+            writeln!(out, "  it waits: {}", printable(cause))?;
+        }
         let attempts = detail.attempts.iter().filter(|attempt| attempt.destination == delivery.destination);
         let rows: Vec<_> = attempts.map(|attempt| attempt_row(out, attempt)).collect();
         out.table(rows)?;

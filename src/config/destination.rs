@@ -52,7 +52,7 @@ impl Destination {
 
     fn from_fields(name: Name, mut fields: Fields) -> Result<Self, Fault> {
         let sources = fields.take::<OneOrMany<Name>>("sources")?.unwrap_or_default().0;
-        let rule = Arc::new(rule(name.clone(), &mut fields)?);
+        let rule = rule(name.clone(), &mut fields)?;
         let (idempotent, ordered) = (fields.take("idempotent")?, fields.take("ordered")?);
         let (concurrency, wait_when_down) = (fields.take("concurrency")?, fields.take("wait_when_down")?);
         let (rate, retry) = (fields.take::<Rate>("rate")?, fields.take::<RetryFile>("retry")?);
@@ -73,14 +73,18 @@ impl Destination {
             concurrency,
             interval: rate.map(|rate| rate.0),
             timeout: timeout.unwrap_or(traits.timeout),
-            wait_when_down: wait_when_down.unwrap_or(true) || traits.always_waits,
+            wait_when_down: wait_when_down.unwrap_or(traits.waits_when_down) || traits.always_waits,
             down_after: down_after.unwrap_or(Duration::from_secs(30)),
             behind_after: behind_after.unwrap_or(Duration::from_mins(5)),
             retry: retry.unwrap_or_default().over(&traits.retry)?,
-            rule,
+            rule: rule.with_partner(traits.partner.clone()).into(),
             kind,
             traits,
         })
+    }
+
+    pub fn calls_partners(&self) -> bool {
+        self.traits.partner.is_some()
     }
 
     /// With `concurrency = 1` nothing is read ahead, so that events keep their order.

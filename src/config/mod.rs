@@ -28,7 +28,7 @@ pub use self::settings::Settings;
 use self::source::{Digests, SourceFile};
 pub use self::source::{Endpoint, Source};
 use self::tls::{Tls, TlsFile};
-use crate::model::{ALERT_SOURCE, LARGEST_BODY, Name, unknown_name};
+use crate::model::{ALERT_SOURCE, LARGEST_BODY, Name, destination_of, unknown_name};
 use crate::provider::Preset;
 use crate::setting::{Address, ConfigError, Networks, Period, Retention, Size, Text};
 
@@ -124,7 +124,7 @@ impl Config {
         }
         let (mut destinations, mut digest) = (BTreeMap::new(), Sha256::new());
         for (name, table) in std::mem::take(&mut file.destinations) {
-            digest.update(format!("{name} {:?}\n", ["sources", "types", "match"].map(|key| table.get(key))));
+            digest.update(format!("{name} {:?}\n", ["sources", "types", "match", "partner"].map(|key| table.get(key))));
             destinations.insert(name.clone(), Arc::new(Destination::read(name, table, &text)?));
         }
         let sources = source::build_all(std::mem::take(&mut file.sources), &file, &destinations, &text)?;
@@ -154,6 +154,19 @@ impl Config {
     /// The file, as an absolute path.
     pub fn path(&self) -> &Path {
         self.text.path()
+    }
+
+    pub fn destination_of(&self, lane: &str) -> Option<&Arc<Destination>> {
+        self.destinations.get(destination_of(lane))
+    }
+
+    pub fn has_partners(&self) -> bool {
+        self.endpoints().any(|(_, it)| it.has_partners) || self.destinations.values().any(|it| it.calls_partners())
+    }
+
+    /// The destinations that call partners back.
+    pub fn partner_destinations(&self) -> Vec<Name> {
+        self.destinations.values().filter(|it| it.calls_partners()).map(|it| it.name.clone()).collect()
     }
 
     /// The sources that providers post to.
@@ -214,8 +227,13 @@ impl Config {
 
 /// Names go into paths, headers, metrics and shell commands unquoted.
 fn check_name(text: &Text, at: &[&str], name: &str) -> Result<(), ConfigError> {
+    check_plain_name(name).map_err(|message| text.error(at, message))
+}
+
+/// For the name of a source, a destination or a partner.
+pub fn check_plain_name(name: &str) -> Result<(), String> {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let advice = "a name starts with a letter or digit, and holds only those, `-`, `_` and `.`";
-    if is_plain { Ok(()) } else { Err(text.error(at, format!("{name:?} cannot be a name: {advice}"))) }
+    if is_plain { Ok(()) } else { Err(format!("{name:?} cannot be a name: {advice}")) }
 }

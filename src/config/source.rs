@@ -41,6 +41,9 @@ pub struct Endpoint {
     pub expect_every: Option<Duration>,
     pub(super) keep_refused: Option<Keeping>,
     pub backfill: Option<Backfill>,
+    pub has_partners: bool,
+    /// A missing or reused key is refused.
+    pub is_strict: bool,
     public_url: Option<PublicUrl>,
     /// Whether `public_url` is the source's own, rather than the root of all paths.
     public_url_is_whole: bool,
@@ -65,6 +68,10 @@ pub(super) struct SourceFile {
     expect_every: Option<Period>,
     keep_refused: Option<KeepFile>,
     backfill: Option<BackfillFile>,
+    #[serde(default)]
+    partners: bool,
+    #[serde(default)]
+    strict: bool,
     retention: Option<Retention>,
     tolerance: Option<Tolerance>,
     key: Option<Template>,
@@ -213,6 +220,8 @@ impl SourceFile {
         let backfill = self.backfill.map(|backfill| backfill.build(provider_name)).transpose();
         Ok(Endpoint {
             keep_refused,
+            has_partners: self.partners,
+            is_strict: self.strict,
             provider_name: provider_name.to_owned(),
             is_generic: GENERIC.iter().any(|name| name.eq_ignore_ascii_case(provider_name)),
             provider,
@@ -257,6 +266,7 @@ impl Endpoint {
             secrets: self.secret.read(text).map_err(|message| error("secret", message))?,
             verify_tokens: self.verify_token.read(text).map_err(|message| error("verify_token", message))?,
             token_digests: self.token_sha256.0.clone(),
+            has_partners: self.has_partners,
         };
         self.provider.credentials(secrets).map_err(|invalid| error(invalid.setting, invalid.message))
     }

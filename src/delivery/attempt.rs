@@ -1,7 +1,6 @@
 //! One attempt, from its mark to its outcome. This is the only part of a delivery that runs off the writer's thread.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
@@ -9,7 +8,7 @@ use super::conclusion::Conclusion;
 use super::mailbox::{Mailbox, Message};
 use super::scheduler::{Cost, Signal, Subject};
 use crate::config::Settings;
-use crate::destination::Outgoing;
+use crate::destination::{Mark, Outgoing, Transport};
 use crate::inbox::Inbox;
 use crate::model::{Clock, Name, Opened, Record, Unreadable};
 use crate::store::queue::Entry;
@@ -20,7 +19,7 @@ const LARGE_LEASE: usize = 128 << 10;
 
 /// An attempt that the scheduler has begun.
 pub struct Job {
-    pub destination: Name,
+    pub lane: Name,
     pub subject: Subject,
     /// `None` for a volatile state.
     pub entry: Option<Entry>,
@@ -45,12 +44,14 @@ pub struct Shared {
 
 /// How an attempt has ended.
 pub struct Report {
-    pub destination: Name,
+    pub lane: Name,
+    pub transport: Arc<dyn Transport>,
     pub subject: Subject,
     /// The event's type.
     pub kind: String,
     pub signal: Signal,
-    pub conclusion: Conclusion,
+    /// `None` if its mark was rolled back, so that it never left.
+    pub conclusion: Option<Conclusion>,
 }
 
 /// Tells the scheduler when an attempt has let go of its memory.
@@ -64,15 +65,25 @@ impl Drop for Lease {
     }
 }
 
-pub async fn run(mut job: Job, large: Option<SharedRequest>, settings: Arc<Settings>, shared: Arc<Shared>) {
-    let (started_at, started) = (shared.clock.now(), Instant::now());
-    let (lease, destination) =
-        (Box::new(Lease(job.cost, shared.clone())), &settings.config.destinations[&job.destination]);
+pub async fn run(
+    mut job: Job,
+    large: Option<SharedRequest>,
+    transport: Arc<dyn Transport>,
+    mark: Arc<Mark>,
+    settings: Arc<Settings>,
+    shared: Arc<Shared>,
+) {
+    let lease = Box::new(Lease(job.cost, shared.clone()));
+    let destination = settings.config.destination_of(&job.lane).expect("it was claimed under these settings");
+    // A large request is read by another connection, which sees it only after the commit.
+    let may_begin =
+        (super::dispatcher::KNOB[3] > 0 && transport.awaits_mark() && large.is_none()) || mark.wait().await.is_some();
     let opened = match job.request.take() {
+        _ if !may_begin => Err(Unreadable::Unavailable("it could not be marked".into())),
         Some(request) => request.open(&job.record).map(Arc::new),
         None => open_large(&job.record, &large.unwrap_or_default(), &shared).await,
     };
-    let Job { subject, entry, record, is_early, .. } = job;
+    let Job { lane, subject, entry, record, is_early, .. } = job;
     let may_repeat = opened.as_ref().is_ok_and(|opened| destination.may_repeat(&opened.received.request.method));
     let (outcome, signal) = match opened {
         Ok(opened) => {
@@ -86,23 +97,24 @@ pub async fn run(mut job: Job, large: Option<SharedRequest>, settings: Arc<Setti
                 now: shared.clock.now(),
                 may_repeat,
                 lease,
+                mark: &mark,
             };
-            let outcome = settings.transports[&destination.name].send(outgoing).await;
+            let outcome = transport.send(outgoing).await;
             let signal = Signal::of(&outcome);
             (outcome, signal)
         }
         Err(unreadable) => (unreadable.into(), Signal::Nothing),
     };
     let kind = record.kind.clone();
-    let conclusion = match entry {
+    let conclusion = mark.wait().await.map(|left_at| match entry {
         Some(entry) => {
-            let timing = (started_at, started.elapsed());
+            let timing = (shared.clock.now() - left_at.elapsed(), left_at.elapsed());
             Conclusion::of_attempt(entry, record, outcome, &settings.config, may_repeat, is_early, timing)
         }
         None => Conclusion::of_state(record, outcome),
-    };
-    let report = Report { destination: job.destination, subject, kind, signal, conclusion };
-    shared.mailbox.put(Message::Ended(report.into()), true);
+    });
+    let signal = if conclusion.is_some() { signal } else { Signal::Nothing };
+    shared.mailbox.put(Message::Ended(Report { lane, transport, subject, kind, signal, conclusion }.into()), true);
 }
 
 async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> Result<Arc<Opened>, Unreadable> {

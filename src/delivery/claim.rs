@@ -1,4 +1,4 @@
-//! Taking from one destination's queue what the scheduler has room for.
+//! Taking from one lane's queue what the scheduler has room for.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -24,6 +24,7 @@ pub struct Claimer<'a> {
     pub now: Instant,
     pub config: &'a Config,
     pub destination: &'a Destination,
+    pub lane: &'a Name,
     pub scheduler: &'a mut Scheduler,
     /// Attempts that the scheduler has begun. They leave once their marks are on disk.
     pub jobs: &'a mut Vec<Job>,
@@ -59,32 +60,32 @@ enum Verdict {
 impl Claimer<'_> {
     /// Returns when the queue may have more.
     pub fn run(&mut self, tx: &Tx, claim: &Claim) -> Result<Option<Instant>> {
-        let (now, name) = (self.now, &self.destination.name);
+        let (now, lane) = (self.now, self.lane);
         let mut order = None;
         if self.destination.ordered {
-            let entities = self.scheduler.in_flight(name).filter_map(|(_, entity)| entity.map(str::to_owned));
+            let entities = self.scheduler.in_flight(lane).filter_map(|(_, entity)| entity.map(str::to_owned));
             order =
-                Some(Order { entities_in_flight: entities.collect(), known_through: order::known_through(tx, name)? });
+                Some(Order { entities_in_flight: entities.collect(), known_through: order::known_through(tx, lane)? });
         }
         let mut search = Search { claimer: self, tx, claim, room: claim.room, set_aside: Vec::new(), order };
         search.run()?;
 
         let Search { room, set_aside, .. } = search;
         for (seq, phase) in &set_aside {
-            queue::set_aside(tx, *seq, name, *phase)?;
+            queue::set_aside(tx, *seq, lane, *phase)?;
         }
         // What has just been parked may be the probe that its source is owed.
         let has_parked = set_aside.iter().any(|(_, phase)| *phase == Phase::Parked);
         if room == 0 || has_parked || set_aside.len() >= MOST_SET_ASIDE {
             return Ok(Some(now));
         }
-        Ok(queue::next_retry(tx, name)?.map(|due_at| now + elapsed(tx.now, due_at)))
+        Ok(queue::next_retry(tx, lane)?.map(|due_at| now + elapsed(tx.now, due_at)))
     }
 }
 
 impl Search<'_, '_> {
-    fn name(&self) -> &Name {
-        &self.claimer.destination.name
+    fn lane(&self) -> &Name {
+        self.claimer.lane
     }
 
     fn run(&mut self) -> Result<()> {
@@ -110,7 +111,7 @@ impl Search<'_, '_> {
             return Ok(());
         }
         let room = self.room;
-        queue::scan(self.tx, &self.name().clone(), scan, |entry| {
+        queue::scan(self.tx, &self.lane().clone(), scan, |entry| {
             match self.judge(&entry, probe)? {
                 Verdict::Go => self.offer(entry, probe, matches!(scan, Scan::Upcoming))?,
                 Verdict::Skip => {}
@@ -125,8 +126,8 @@ impl Search<'_, '_> {
     fn judge(&self, entry: &Entry, probe: Option<&Probe>) -> Result<Verdict> {
         let Claimer { config, scheduler, .. } = &self.claimer;
         let is_its_probe = probe.is_some_and(|probe| probe.source.as_ref() == Some(&entry.source));
-        let is_held = entry.replay == 0 && !is_its_probe && scheduler.is_holding(self.name(), &entry.source);
-        if scheduler.is_in_flight(self.name(), Subject::Event(entry.seq)) {
+        let is_held = entry.replay == 0 && !is_its_probe && scheduler.is_holding(self.lane(), &entry.source);
+        if scheduler.is_in_flight(self.lane(), Subject::Event(entry.seq)) {
             return Ok(Verdict::Skip);
         } else if entry.damage.is_some() {
             return Ok(Verdict::Go);
@@ -178,7 +179,7 @@ impl Search<'_, '_> {
         let mut best = None;
         for scan in scans {
             let mut seen = 0;
-            queue::scan(self.tx, self.name(), *scan, |entry| {
+            queue::scan(self.tx, self.lane(), *scan, |entry| {
                 seen += 1;
                 if matches!(self.judge(&entry, Some(probe))?, Verdict::Go) {
                     let is_new_type =
@@ -217,20 +218,20 @@ impl Search<'_, '_> {
     /// States go one at a time, so that a slot's values cannot overtake each other.
     fn take_state(&mut self, probe: Option<&Probe>) -> Result<()> {
         let (tx, Claimer { destination, scheduler, .. }) = (self.tx, &self.claimer);
-        let is_one_out = || scheduler.in_flight(self.name()).any(|(subject, _)| matches!(subject, Subject::State(_)));
+        let is_one_out = || scheduler.in_flight(self.lane()).any(|(subject, _)| matches!(subject, Subject::State(_)));
         if self.room == 0 || !destination.traits.takes_states || self.claim.failure.is_some() {
             return Ok(());
         }
-        let Some(id) = states::next_unsent(tx, self.name())?.filter(|_| !is_one_out()) else { return Ok(()) };
+        let Some(id) = states::next_unsent(tx, self.lane())?.filter(|_| !is_one_out()) else { return Ok(()) };
         let is_taken = match self.read(states::get(tx, id)) {
             Ok((record, request)) => self.start(self.job(Subject::State(id), record, request), probe),
             Err(unreadable) => {
-                tracing::warn!("a state is not sent to {}: {unreadable}", self.name());
+                tracing::warn!("a state is not sent to {}: {unreadable}", self.lane());
                 self.room = 0;
                 true
             }
         };
-        if is_taken { states::mark_sent(tx, self.name(), id) } else { Ok(()) }
+        if is_taken { states::mark_sent(tx, self.lane(), id) } else { Ok(()) }
     }
 
     /// A record with its request, if that is small.
@@ -249,16 +250,16 @@ impl Search<'_, '_> {
             Some(_) => Cost { shared: None, own: open_bytes + copies },
             None => Cost { shared: Some((record.request, *open_bytes)), own: copies },
         };
-        Job { destination: self.name().clone(), subject, entry: None, record, request, cost, is_early: false }
+        Job { lane: self.lane().clone(), subject, entry: None, record, request, cost, is_early: false }
     }
 
     /// Returns whether the scheduler had the means.
     fn start(&mut self, job: Job, probe: Option<&Probe>) -> bool {
-        let Job { destination, subject, record, cost, .. } = &job;
+        let Job { lane, subject, record, cost, .. } = &job;
         let (source, entity, probes) =
             (record.source.clone(), record.entity.clone(), probe.map(|it| it.source.clone()));
         let start = Start { subject: *subject, source, entity, cost: *cost, probes };
-        let has_started = self.claimer.scheduler.start(self.claimer.now, destination, start);
+        let has_started = self.claimer.scheduler.start(self.claimer.now, lane, start);
         self.claimer.jobs.extend(has_started.then_some(job));
         self.room = if has_started { self.room - 1 } else { 0 };
         has_started

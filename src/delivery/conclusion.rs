@@ -10,7 +10,9 @@ use super::retry::{self, Circumstances};
 use crate::activity::Activity;
 use crate::config::{Config, Destination};
 use crate::inbox::{OwnEvent, Routed};
-use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Outcome, Reason, Record, Status, clipped, elapsed};
+use crate::model::{
+    ALERT_SOURCE, Attempt, Name, Next, Outcome, Reason, Record, Status, clipped, destination_of, elapsed,
+};
 use crate::store::attempts::{self, PackedAttempt};
 use crate::store::queue::{self, Entry};
 use crate::store::{Result, Tx, arrivals, states};
@@ -18,6 +20,7 @@ use crate::store::{Result, Tx, arrivals, states};
 /// Keeps an attempt's row within its page.
 const LONGEST_ERROR: usize = 600;
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Conclusion {
     Delivery(Verdict),
     /// A volatile state gets no retry and leaves no record.
@@ -61,7 +64,7 @@ impl Verdict {
             }
             other => (None, other.cause().map(|cause| clipped(cause, LONGEST_ERROR)), String::new(), false),
         };
-        let (destination, number, replay) = (entry.destination.clone(), entry.attempts + 1, entry.replay);
+        let (destination, number, replay) = (destination_of(&entry.lane).into(), entry.attempts + 1, entry.replay);
         let duration_ms = took.as_millis() as u64;
         let attempt =
             Attempt { destination, number, replay, started_at, duration_ms, status, error, answer, answer_is_cut };
@@ -108,7 +111,7 @@ impl Emission {
     fn admit(&self, tx: &mut Tx, entry: &Entry, activity: &Arc<Activity>) -> Result<usize> {
         let Self { parent, rows, is_old, source, config } = self;
         // Their keys may have expired since, and would then not stop a repeat.
-        if *is_old && attempts::has_emitted(tx, entry.seq, &entry.destination)? {
+        if *is_old && attempts::has_emitted(tx, entry.seq, &entry.lane)? {
             return Ok(rows.len());
         }
         let first_seq = arrivals::next_seq(tx)?;
@@ -125,8 +128,9 @@ impl Emission {
         }
         // The script ran for a delivery that this database has forgotten, as after a restore. So may the rows have left.
         let doubted = if *is_old { queue::page(tx, first_seq..=u64::MAX >> 1, rows.len())? } else { Vec::new() };
-        for child in
-            doubted.into_iter().filter(|child| !config.destinations[&child.destination].may_repeat(&Method::POST))
+        for child in doubted
+            .into_iter()
+            .filter(|child| !config.destinations[destination_of(&child.lane)].may_repeat(&Method::POST))
         {
             let cause = "its parent's script had run before, so it may have been sent then";
             Verdict::doubted(child, cause, tx.now).record(tx, activity)?;
@@ -145,7 +149,7 @@ impl Conclusion {
         is_early: bool,
         timing: Timing,
     ) -> Self {
-        let destination = &config.destinations[&entry.destination];
+        let destination = &config.destinations[destination_of(&entry.lane)];
         let next = match next(&entry, &outcome, destination, may_repeat, timing.0) {
             // The event was only borrowed to try the destination, so it keeps its budget and its time.
             Next::Retry(_) | Next::Dead(Reason::Exhausted) if is_early => Next::Wait(Duration::ZERO),
@@ -200,7 +204,7 @@ fn next(entry: &Entry, outcome: &Outcome, destination: &Destination, may_repeat:
         waited: elapsed(entry.queued_at, now),
         may_repeat,
         wait_when_down: destination.wait_when_down,
-        is_alert: *entry.source == *ALERT_SOURCE,
+        is_for_stranger: *entry.source == *ALERT_SOURCE || destination.calls_partners(),
     };
     retry::next(outcome, &circumstances, fastrand::f64())
 }

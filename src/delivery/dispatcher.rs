@@ -4,41 +4,44 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::attempt::{self, Job, Report, Shared, SharedRequest};
 use super::claim::Claimer;
 use super::conclusion::Conclusion;
+use super::lanes::Lanes;
 use super::mailbox::Message;
-use super::scheduler::{Claim, Ended, Event, Limits, Scheduler, Signal, Subject, Task};
+use super::scheduler::{Claim, Ended, Event, Signal, Subject, Task};
 use super::upkeep::Upkeep;
 use crate::activity::{Activity, Cause};
-use crate::config::Settings;
-use crate::model::Name;
+use crate::destination::Mark;
+use crate::model::{Name, destination_of, split_lane};
 use crate::store::queue::{self, marks, order};
-use crate::store::{self, BatchLimits, Participant, Result, Tx, states, totals};
+use crate::store::{self, BatchLimits, Participant, Result, Tx, partners, states};
 
 /// How long after a failure of the database the same work is tried again.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
 pub struct Dispatcher {
-    settings: Arc<Settings>,
-    scheduler: Scheduler,
+    lanes: Lanes,
     upkeep: Upkeep,
-    paused: BTreeSet<Name>,
     /// Outcomes that are not on disk yet. A lane claims nothing until its own are, so their marks stay until then too.
     unrecorded: BTreeMap<Name, Vec<Conclusion>>,
     /// Lanes whose part of a transaction has failed, and why.
     faults: HashMap<Name, String>,
+    /// What each busy lane adds to its destination's `in_flight`.
+    published: HashMap<Name, u64>,
     large_requests: HashMap<i64, SharedRequest>,
     round: Round,
     /// Set at the start, by new settings and by a rollback: the lanes must be set up from the database.
     needs_setup: bool,
     retry_at: Option<Instant>,
-    /// How many attempts the last commit started for lanes that have more waiting.
-    awaited: usize,
-    stop: Stop,
+    /// Whether the last commit started attempts for lanes that have more waiting.
+    has_backlog: bool,
+    /// Dropped once all that was in flight is on disk.
+    stopping: Option<oneshot::Sender<()>>,
     shared: Arc<Shared>,
     activity: Arc<Activity>,
     runtime: Handle,
@@ -47,27 +50,25 @@ pub struct Dispatcher {
 /// What the open transaction has decided. None of it happens unless that commits.
 #[derive(Default)]
 struct Round {
-    jobs: Vec<Job>,
-    /// The lanes whose unrecorded outcomes it has written.
-    recorded: BTreeSet<Name>,
+    /// Lets its attempts leave.
+    mark: Arc<Mark>,
+    /// The lanes for which it has started any.
+    started: BTreeSet<Name>,
+    /// How many of each lane's unrecorded outcomes it has written.
+    recorded: BTreeMap<Name, usize>,
     /// Deliveries that failed in a claim, to be written by the next transaction.
     failed: Vec<(Name, Vec<Conclusion>)>,
-    /// The lanes that anything has happened to.
-    touched: BTreeSet<Name>,
+    /// The partners that it has changed.
+    partners: Vec<Name>,
+    /// How many attempts it has started for lanes that have more waiting.
     awaited: usize,
-}
-
-enum Stop {
-    NotAsked,
-    Waiting(#[expect(dead_code, reason = "held for its drop")] oneshot::Sender<()>),
-    Done,
 }
 
 impl Participant for Dispatcher {
     fn due_at(&self) -> Option<Instant> {
         let has_work = self.needs_setup || self.upkeep.is_pending() || !self.unrecorded.is_empty();
-        let due_at =
-            if has_work || self.shared.mailbox.is_urgent() { Some(Instant::now()) } else { self.scheduler.due_at() };
+        let is_due = has_work || self.shared.mailbox.is_urgent();
+        let due_at = if is_due { Some(Instant::now()) } else { self.lanes.scheduler.due_at() };
         due_at.map(|due_at| due_at.max(self.retry_at.unwrap_or(due_at)))
     }
 
@@ -75,34 +76,39 @@ impl Participant for Dispatcher {
     /// slots, a batch waits a little for those attempts, and does not run much longer than its sync.
     fn batch_limits(&self, commit_time: Duration) -> BatchLimits {
         let usual = BatchLimits::default();
-        if self.awaited == 0 {
+        if !self.has_backlog {
             return usual;
         }
-        let shortest = if self.shared.mailbox.is_awaiting() { commit_time * KNOB.0 / 8 } else { Duration::ZERO };
-        BatchLimits { shortest, longest: (commit_time * KNOB.1 / 8).min(usual.longest).max(shortest) }
+        let shortest = if self.shared.mailbox.is_awaiting() { commit_time * KNOB[0] / 8 } else { Duration::ZERO };
+        BatchLimits { shortest, longest: (commit_time * KNOB[1] / 8).min(usual.longest).max(shortest) }
+    }
+
+    fn meanwhile(&mut self, tx: &mut Tx) -> Result<()> {
+        if KNOB[2] == 0 {
+            return Ok(());
+        } // TEMP
+        self.catch_up(tx, Instant::now())
     }
 
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()> {
         let now = Instant::now();
-        self.shared.mailbox.take().into_iter().for_each(|message| self.receive(now, message));
+        self.catch_up(tx, now)?;
         if std::mem::take(&mut self.needs_setup) {
             self.set_up(tx, now)?;
         }
-        self.record(tx)?;
-        self.scheduler.take_recovered().into_iter().for_each(|name| self.upkeep.recovered(name));
-        self.upkeep.step(tx, &self.settings.config, &self.scheduler)?;
+        self.lanes.scheduler.take_recovered().into_iter().for_each(|lane| self.upkeep.recovered(lane));
+        self.upkeep.step(tx, &self.lanes.settings.config, &self.lanes.scheduler)?;
 
         let news = tx.take_news();
-        for (name, is_paused) in news.pauses {
-            _ = if is_paused { self.paused.insert(name.clone()) } else { self.paused.remove(&name) };
-            self.tell(now, &name, Event::Enabled(self.is_enabled(&name)));
+        if news.has_paused_or_resumed {
+            self.lanes.set_paused(now, queue::paused(tx)?);
         }
-        news.woken.iter().for_each(|name| self.wake(now, name));
-        for (name, task) in self.scheduler.tasks(now) {
-            self.round.touched.insert(name.clone());
+        news.woken.iter().for_each(|lane| self.lanes.wake(tx, now, lane));
+        for (lane, task) in self.lanes.scheduler.tasks(now) {
+            self.lanes.touched.insert(lane.clone());
             match task {
-                Task::Claim(claim) => self.claim(tx, now, &name, &claim)?,
-                Task::Probe | Task::Close => self.spawn_task(name, matches!(task, Task::Probe)),
+                Task::Claim(claim) => self.claim(tx, now, &lane, &claim)?,
+                Task::Probe | Task::Close => self.spawn_task(lane, matches!(task, Task::Probe)),
             }
         }
         self.mark(tx)
@@ -110,229 +116,237 @@ impl Participant for Dispatcher {
 
     fn committed(&mut self) {
         let (now, round) = (Instant::now(), std::mem::take(&mut self.round));
-        self.unrecorded.retain(|name, _| !round.recorded.contains(name));
+        self.shared.mailbox.await_attempts(round.awaited);
+        self.has_backlog = round.awaited > 0;
+        let _ = round.mark.set(Some(now));
+
+        self.unrecorded.retain(|lane, conclusions| {
+            conclusions.drain(..round.recorded.get(lane).copied().unwrap_or(0));
+            !conclusions.is_empty()
+        });
         self.retry_at = (!self.unrecorded.is_empty()).then(|| now + RETRY_AFTER);
-        for (name, failed) in round.failed {
-            self.unrecorded.entry(name).or_default().extend(failed);
+        for (lane, failed) in round.failed {
+            self.unrecorded.entry(lane).or_default().extend(failed);
         }
-        for request in self.scheduler.take_closed(now) {
+        for request in self.lanes.scheduler.take_closed(now) {
             self.large_requests.remove(&request);
         }
-        self.shared.mailbox.await_attempts(round.awaited);
-        for job in round.jobs {
-            let large =
-                job.request.is_none().then(|| self.large_requests.entry(job.record.request).or_default().clone());
-            self.runtime.spawn(attempt::run(job, large, self.settings.clone(), self.shared.clone()));
-        }
-        self.awaited = round.awaited;
-        self.publish(now, &round.touched);
-        if matches!(self.stop, Stop::Waiting(_)) && self.scheduler.names().iter().all(|name| self.is_at_rest(now, name))
-        {
-            self.stop = Stop::Done;
+        self.publish(now);
+        if self.stopping.is_some() && self.is_at_rest(now) {
+            self.stopping = None;
         }
     }
 
     fn rolled_back(&mut self) {
         let (now, round) = (Instant::now(), std::mem::take(&mut self.round));
-        for Job { destination, subject, cost, .. } in round.jobs {
-            self.scheduler.release(now, cost);
-            let ended = Ended { subject, kind: "", is_replay: false, signal: Signal::Nothing };
-            self.scheduler.handle(now, &destination, Event::Ended(ended));
-        }
+        let _ = round.mark.set(None);
         // A claim that was cut short has not said that it is over.
-        round.touched.iter().for_each(|name| self.scheduler.handle(now, name, Event::Woken));
-        (self.needs_setup, self.retry_at, self.awaited) = (true, Some(now + RETRY_AFTER), 0);
+        self.lanes.touched.iter().for_each(|lane| self.lanes.scheduler.handle(now, lane, Event::Woken));
+        self.round.partners = round.partners;
+        (self.needs_setup, self.retry_at, self.has_backlog) = (true, Some(now + RETRY_AFTER), false);
     }
 }
 
 impl Dispatcher {
-    pub fn new(
-        settings: Arc<Settings>,
-        descriptors: usize,
-        shared: Arc<Shared>,
-        activity: Arc<Activity>,
-        runtime: Handle,
-    ) -> Self {
+    pub fn new(lanes: Lanes, shared: Arc<Shared>, activity: Arc<Activity>, runtime: Handle) -> Self {
         Self {
-            settings,
-            scheduler: Scheduler::new(descriptors),
+            lanes,
             upkeep: Upkeep::default(),
-            paused: BTreeSet::new(),
             unrecorded: BTreeMap::new(),
             faults: HashMap::new(),
+            published: HashMap::new(),
             large_requests: HashMap::new(),
             round: Round::default(),
             needs_setup: true,
             retry_at: None,
-            awaited: 0,
-            stop: Stop::NotAsked,
+            has_backlog: false,
+            stopping: None,
             shared,
             activity,
             runtime,
         }
     }
 
-    fn receive(&mut self, now: Instant, message: Message) {
+    /// Takes in what has happened, and writes the outcomes down.
+    fn catch_up(&mut self, tx: &mut Tx, now: Instant) -> Result<()> {
+        for partner in tx.take_changed_partners() {
+            self.partner_changed(tx, now, partner);
+        }
+        let mut gone = Vec::new();
+        self.shared.mailbox.take().into_iter().for_each(|message| gone.extend(self.receive(tx, now, message)));
+        for partner in gone {
+            partners::stop(tx, &partner)?;
+            self.partner_changed(tx, now, partner);
+        }
+        self.record(tx)
+    }
+
+    fn partner_changed(&mut self, tx: &Tx, now: Instant, partner: Name) {
+        self.lanes.partner_changed(tx, now, &partner);
+        self.round.partners.push(partner);
+    }
+
+    /// Returns the partner, if the message is that its URL has answered 410.
+    fn receive(&mut self, tx: &Tx, now: Instant, message: Message) -> Option<Name> {
         match message {
             Message::Ended(report) => {
-                let Report { destination, subject, kind, signal, conclusion } = *report;
-                let ended = Ended { subject, kind: &kind, is_replay: conclusion.is_replay(), signal };
-                self.tell(now, &destination, Event::Ended(ended));
-                self.unrecorded.entry(destination).or_default().push(conclusion);
+                let Report { lane, transport, subject, kind, signal, conclusion } = *report;
+                let is_gone = signal == Signal::Refused(StatusCode::GONE) && self.lanes.still_has(&lane, &transport);
+                let is_replay = conclusion.as_ref().is_some_and(Conclusion::is_replay);
+                self.lanes.tell(now, &lane, Event::Ended(Ended { subject, kind: &kind, is_replay, signal }));
+                match conclusion {
+                    Some(conclusion) => self.unrecorded.entry(lane.clone()).or_default().push(conclusion),
+                    None => self.lanes.tell(now, &lane, Event::Woken),
+                }
+                return split_lane(&lane).1.filter(|_| is_gone).map(Name::from);
             }
-            Message::Released(cost) => self.scheduler.release(now, cost),
-            Message::Probed { destination, settings, result } if Arc::ptr_eq(&settings, &self.settings) => {
-                self.tell(now, &destination, Event::Probed(result));
+            Message::Released(cost) => self.lanes.scheduler.release(now, cost),
+            Message::Done { lane, transport, probed } if self.lanes.still_has(&lane, &transport) => {
+                self.lanes.tell(now, &lane, probed.map_or(Event::Closed, Event::Probed));
             }
-            Message::Closed { destination, settings } if Arc::ptr_eq(&settings, &self.settings) => {
-                self.tell(now, &destination, Event::Closed);
-            }
-            Message::Probed { .. } | Message::Closed { .. } => {}
+            Message::Done { .. } => {}
             Message::Reconfigure(settings) => {
-                (self.settings, self.needs_setup) = (settings, true);
-                self.scheduler.names().iter().for_each(|name| self.configure(now, name));
+                self.lanes.reconfigure(tx, now, settings);
+                self.needs_setup = true;
             }
-            Message::Stop(stopped) => (self.stop, self.needs_setup) = (Stop::Waiting(stopped), true),
+            Message::Stop(stopped) => {
+                self.lanes.stop(now);
+                self.stopping = Some(stopped);
+            }
         }
-    }
-
-    fn tell(&mut self, now: Instant, name: &Name, event: Event) {
-        self.scheduler.handle(now, name, event);
-        if !self.round.touched.contains(name) {
-            self.round.touched.insert(name.clone());
-        }
-    }
-
-    fn is_enabled(&self, name: &Name) -> bool {
-        matches!(self.stop, Stop::NotAsked)
-            && self.settings.transports.contains_key(name)
-            && !self.paused.contains(name)
-    }
-
-    /// A lane is made when its destination first has something to be sent.
-    fn wake(&mut self, now: Instant, name: &Name) {
-        if self.scheduler.has(name) {
-            self.tell(now, name, Event::Woken);
-        } else if self.settings.transports.contains_key(name) {
-            self.configure(now, name);
-        }
-    }
-
-    fn configure(&mut self, now: Instant, name: &Name) {
-        let limits = match (self.settings.config.destinations.get(name), self.settings.transports.get(name)) {
-            (Some(destination), Some(transport)) => Limits {
-                concurrency: destination.most_in_flight(),
-                interval: destination.interval,
-                wait_when_down: destination.wait_when_down,
-                longest_probe_gap: Duration::from_secs(if transport.is_remote() { 15 } else { 1 }),
-                longest_hold: destination.retry.max,
-            },
-            _ => Limits::default(),
-        };
-        self.tell(now, name, Event::Configured(limits));
-        self.tell(now, name, Event::Enabled(self.is_enabled(name)));
+        None
     }
 
     fn set_up(&mut self, tx: &mut Tx, now: Instant) -> Result<()> {
-        let config = self.settings.config.clone();
-        self.paused = queue::paused(tx)?;
-        for name in self.scheduler.names() {
-            self.tell(now, &name, Event::Enabled(self.is_enabled(&name)));
-        }
+        let config = self.lanes.settings.config.clone();
+        self.round.partners.iter().for_each(|partner| self.lanes.partner_changed(tx, now, partner));
+        self.lanes.set_paused(now, queue::paused(tx)?);
         order::set_ordered(
             tx,
             config.destinations.values().filter(|it| it.ordered).map(|it| it.name.clone()).collect(),
         )?;
-        let pending = totals::pending_from(tx, "")?.into_iter().map(|(name, _)| name);
-        let waiting = pending.chain(states::unsent_destinations(tx)?.into_iter().map(Name::from)).chain(tx.woken());
-        for destination in waiting.filter_map(|name| config.destinations.get(&name)).collect::<Vec<_>>() {
-            queue::clamp_retries(tx, &destination.name, tx.now + destination.retry.max)?;
-            self.upkeep.settings_changed(&destination.name);
-            tx.wake(&destination.name);
+        for lane in queue::lanes(tx)?.into_iter().chain(states::unsent_destinations(tx)?).map(Name::from) {
+            if let Some(destination) = config.destination_of(&lane) {
+                queue::clamp_retries(tx, &lane, tx.now + destination.retry.max)?;
+                self.upkeep.settings_changed(&lane);
+                tx.wake(&lane);
+            }
         }
         Ok(())
     }
 
     /// Each lane's outcomes are written apart, so that one which cannot be fails neither an arrival nor another lane.
     fn record(&mut self, tx: &mut Tx) -> Result<()> {
-        for (name, conclusions) in &self.unrecorded {
-            self.round.touched.insert(name.clone());
-            match tx.isolated(|tx| conclusions.iter().try_for_each(|it| it.record(tx, name, &self.activity)))? {
+        for (lane, conclusions) in &self.unrecorded {
+            let new = &conclusions[self.round.recorded.get(lane).copied().unwrap_or(0)..];
+            if new.is_empty() {
+                continue;
+            }
+            self.lanes.touched.insert(lane.clone());
+            match tx.isolated(|tx| new.iter().try_for_each(|it| it.record(tx, lane, &self.activity)))? {
                 Ok(()) => {
-                    self.faults.remove(name);
-                    self.round.recorded.insert(name.clone());
+                    self.faults.remove(lane);
+                    self.round.recorded.insert(lane.clone(), conclusions.len());
                 }
-                Err(error) => _ = self.faults.insert(name.clone(), fault("record its attempts", &error)),
+                Err(error) => _ = self.faults.insert(lane.clone(), fault("record its attempts", &error)),
             }
         }
         Ok(())
     }
 
-    fn claim(&mut self, tx: &Tx, now: Instant, name: &Name, claim: &Claim) -> Result<()> {
-        let (config, jobs_before, mut failed) = (&self.settings.config, self.round.jobs.len(), Vec::new());
-        let mut due_at = Some(now + RETRY_AFTER);
-        if !self.unrecorded.contains_key(name) || self.round.recorded.contains(name) {
-            let (destination, scheduler, jobs) =
-                (&config.destinations[name], &mut self.scheduler, &mut self.round.jobs);
-            match (Claimer { now, config, destination, scheduler, jobs, failed: &mut failed }).run(tx, claim) {
-                Ok(next) => {
-                    due_at = next;
-                    self.faults.remove(name);
-                }
-                Err(error) if tx.is_autocommit() => return Err(error),
-                Err(error) => _ = self.faults.insert(name.clone(), fault("read its queue", &error)),
+    fn has_recorded_all(&self, lane: &str) -> bool {
+        self.unrecorded.get(lane).map(Vec::len) == self.round.recorded.get(lane).copied()
+    }
+
+    fn claim(&mut self, tx: &Tx, now: Instant, lane: &Name, claim: &Claim) -> Result<()> {
+        let (config, mut jobs, mut failed) = (self.lanes.settings.config.clone(), Vec::new(), Vec::new());
+        let mut claimed = Ok(Some(now + RETRY_AFTER));
+        if self.has_recorded_all(lane) {
+            let (config, scheduler) = (&*config, &mut self.lanes.scheduler);
+            let destination = config.destination_of(lane).expect("its lane is enabled");
+            let (jobs, failed) = (&mut jobs, &mut failed);
+            claimed = Claimer { now, config, destination, lane, scheduler, jobs, failed }.run(tx, claim);
+            self.faults.remove(lane);
+        }
+        if claimed.as_ref().is_ok_and(|due_at| *due_at == Some(now)) {
+            self.round.awaited += jobs.len();
+        }
+        jobs.into_iter().for_each(|job| self.spawn_attempt(job));
+        let due_at = match claimed {
+            Ok(due_at) => due_at,
+            Err(error) if tx.is_autocommit() => return Err(error),
+            Err(error) => {
+                self.faults.insert(lane.clone(), fault("read its queue", &error));
+                Some(now + RETRY_AFTER)
             }
-        }
-        if due_at == Some(now) {
-            self.round.awaited += self.round.jobs.len() - jobs_before;
-        }
-        self.scheduler.handle(now, name, Event::Claimed { due_at, charged: failed.len() });
-        self.round.failed.extend((!failed.is_empty()).then(|| (name.clone(), failed)));
+        };
+        self.lanes.scheduler.handle(now, lane, Event::Claimed { due_at, charged: failed.len() });
+        self.round.failed.extend((!failed.is_empty()).then(|| (lane.clone(), failed)));
         Ok(())
+    }
+
+    /// It gets ready while the transaction is synced, and then leaves.
+    fn spawn_attempt(&mut self, job: Job) {
+        let large = job.request.is_none().then(|| self.large_requests.entry(job.record.request).or_default().clone());
+        let transport = self.lanes.transport(&job.lane).expect("its lane is enabled").clone();
+        self.round.started.insert(job.lane.clone());
+        let (mark, settings) = (self.round.mark.clone(), self.lanes.settings.clone());
+        self.runtime.spawn(attempt::run(job, large, transport, mark, settings, self.shared.clone()));
     }
 
     /// Writes down what each lane has in flight, if that has changed.
     fn mark(&self, tx: &Tx) -> Result<()> {
-        let started = self.round.jobs.iter().map(|job| &job.destination);
-        for name in started.chain(&self.round.recorded).collect::<BTreeSet<_>>() {
-            let seqs = self.scheduler.in_flight(name).filter_map(|(subject, _)| match subject {
+        let recorded = self.round.recorded.keys().filter(|lane| !self.round.started.contains(*lane));
+        for lane in self.round.started.iter().chain(recorded).filter(|lane| self.has_recorded_all(lane)) {
+            let seqs = self.lanes.scheduler.in_flight(lane).filter_map(|(subject, _)| match subject {
                 Subject::Event(seq) => Some(seq),
                 Subject::State(_) => None,
             });
-            marks::set(tx, name, seqs)?;
+            marks::set(tx, lane, &seqs.collect::<Vec<_>>())?;
         }
         Ok(())
     }
 
     /// Probes a destination, or closes its connections. Neither needs a commit first.
-    fn spawn_task(&self, destination: Name, is_probe: bool) {
-        let (settings, shared) = (self.settings.clone(), self.shared.clone());
+    fn spawn_task(&self, lane: Name, is_probe: bool) {
+        let transport = self.lanes.transport(&lane).expect("only a lane that has one connects").clone();
+        let shared = self.shared.clone();
         self.runtime.spawn(async move {
-            let transport = settings.transports[&destination].clone();
-            let message = if is_probe {
-                Message::Probed { result: transport.probe().await, destination, settings }
+            let probed = if is_probe {
+                Some(transport.probe().await)
             } else {
                 transport.close().await;
-                Message::Closed { destination, settings }
+                None
             };
-            shared.mailbox.put(message, true);
+            shared.mailbox.put(Message::Done { lane, transport, probed }, true);
         });
     }
 
-    fn is_at_rest(&self, now: Instant, name: &Name) -> bool {
-        !self.unrecorded.contains_key(name) && self.scheduler.condition(now, name).is_none_or(|it| it.is_at_rest)
+    fn is_at_rest(&self, now: Instant) -> bool {
+        let scheduler = &self.lanes.scheduler;
+        let is_at_rest = |lane: &Name| scheduler.condition(now, lane).is_none_or(|it| it.is_at_rest);
+        self.unrecorded.is_empty() && scheduler.names().iter().all(is_at_rest)
     }
 
-    fn publish(&self, now: Instant, lanes: &BTreeSet<Name>) {
+    /// Of a partner's lane, only its attempts in flight count for its destination.
+    fn publish(&mut self, now: Instant) {
         let mut board = self.activity.board();
-        for (name, condition) in lanes.iter().filter_map(|name| Some((name, self.scheduler.condition(now, name)?))) {
-            let (health, unrecorded) = (board.health(name), self.unrecorded.get(name).map_or(0, Vec::len));
-            let fault = self.faults.get(name).map(|fault| Cause::Unreachable(fault.clone()));
-            let down = fault.or(condition.down).filter(|_| self.settings.transports.contains_key(name));
-            health.set_down(down, || self.shared.clock.now());
-            health.in_flight = (condition.in_flight + unrecorded) as u64;
-            health.is_busy = !condition.is_at_rest || unrecorded > 0;
-            health.slowed_to = condition.slowed_to;
+        for lane in std::mem::take(&mut self.lanes.touched) {
+            let Some(condition) = self.lanes.scheduler.condition(now, &lane) else { continue };
+            let in_flight = (condition.in_flight + self.unrecorded.get(&lane).map_or(0, Vec::len)) as u64;
+            let before = if in_flight > 0 {
+                self.published.insert(lane.clone(), in_flight)
+            } else {
+                self.published.remove(&lane)
+            };
+            let health = board.health(&destination_of(&lane).into());
+            health.in_flight = health.in_flight + in_flight - before.unwrap_or(0);
+            if split_lane(&lane).1.is_none() {
+                let fault = self.faults.get(&lane).map(|fault| Cause::Unreachable(fault.clone()));
+                let down = fault.or(condition.down).filter(|_| self.lanes.transport(&lane).is_some());
+                health.set_down(down, || self.shared.clock.now());
+                (health.is_busy, health.slowed_to) = (!condition.is_at_rest, condition.slowed_to);
+            }
         }
     }
 }
@@ -340,7 +354,6 @@ impl Dispatcher {
 fn fault(task: &str, error: &store::Error) -> String {
     format!("hookbox cannot {task}: {}", store::explain(error))
 }
-static KNOB: std::sync::LazyLock<(u32, u32)> = std::sync::LazyLock::new(|| {
-    let v = |n, d| std::env::var(n).map_or(d, |v| v.parse().unwrap());
-    (v("K0", 2), v("K1", 16))
-});
+pub static KNOB: std::sync::LazyLock<[u32; 4]> = std::sync::LazyLock::new(|| {
+    [("K0", 2), ("K1", 16), ("K2", 1), ("K3", 1)].map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
+}); // TEMP

@@ -8,21 +8,19 @@ use tokio::sync::oneshot;
 use super::attempt::Report;
 use super::scheduler::Cost;
 use crate::config::Settings;
+use crate::destination::Transport;
 use crate::model::Name;
 use crate::store::WriterWaker;
 
 pub enum Message {
     Ended(Box<Report>),
     Released(Cost),
-    /// A probe or a close is over. It was made under `settings`, which may have been replaced since.
-    Probed {
-        destination: Name,
-        settings: Arc<Settings>,
-        result: Result<(), String>,
-    },
-    Closed {
-        destination: Name,
-        settings: Arc<Settings>,
+    /// A probe or a close is over. Its transport may have been replaced since.
+    Done {
+        lane: Name,
+        transport: Arc<dyn Transport>,
+        /// `None` for a close.
+        probed: Option<Result<(), String>>,
     },
     Reconfigure(Arc<Settings>),
     /// The sender is dropped once all that was in flight is on disk.
@@ -62,7 +60,9 @@ impl Mailbox {
     }
 
     pub fn take(&self) -> Vec<Message> {
-        std::mem::take(&mut *self.contents.lock()).messages
+        let mut contents = self.contents.lock();
+        contents.is_urgent = false;
+        std::mem::take(&mut contents.messages)
     }
 
     pub fn is_urgent(&self) -> bool {

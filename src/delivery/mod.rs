@@ -3,16 +3,18 @@
 //! 1. [`dispatcher`] runs last in each of the writer's transactions, and hears that a destination has something due.
 //! 2. [`scheduler`], which is pure, says whether it has room.
 //! 3. [`claim`] takes that much from the queue. The dispatcher marks it, in the transaction that made it due.
-//! 4. [`attempt`] opens the request once the mark is on disk, and hands it to the destination's transport.
+//! 4. [`attempt`] opens the request and hands it to its lane's transport. Nothing leaves until the mark is on disk.
 //! 5. [`retry`] says what follows from the outcome, and [`mailbox`] carries that back to the dispatcher.
 //! 6. [`conclusion`] writes it down, in the transaction that marks the next delivery in its slot.
 //!
-//! [`upkeep`] mends the queue after a reload or an outage, and [`recovery`] after a crash or a restore.
+//! [`lanes`] tells the scheduler of settings, pauses and partners. [`upkeep`] mends the queue after a reload or an outage,
+//! and [`recovery`] after a crash or a restore.
 
 mod attempt;
 mod claim;
 mod conclusion;
 mod dispatcher;
+mod lanes;
 mod mailbox;
 mod recovery;
 mod retry;
@@ -28,6 +30,7 @@ use tokio::sync::oneshot;
 
 use self::attempt::Shared;
 use self::dispatcher::Dispatcher;
+use self::lanes::Lanes;
 use self::mailbox::{Mailbox, Message};
 pub use self::recovery::{settle_restored, settle_unanswered};
 use crate::config::Settings;
@@ -51,7 +54,12 @@ impl Deliveries {
         let (store, activity) = (&inbox.store, inbox.activity.clone());
         let mailbox = Mailbox::new(store.waker());
         let shared = Arc::new(Shared { inbox: Arc::downgrade(inbox), clock: store.clock(), mailbox });
-        store.attach(Dispatcher::new(settings.clone(), descriptors, shared.clone(), activity.clone(), runtime.clone()));
+        store.attach(Dispatcher::new(
+            Lanes::new(settings.clone(), descriptors),
+            shared.clone(),
+            activity.clone(),
+            runtime.clone(),
+        ));
         runtime.spawn(async move {
             loop {
                 activity.board().delivery_beat = Some(Instant::now());

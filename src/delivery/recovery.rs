@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::conclusion::Verdict;
 use crate::config::Config;
 use crate::inbox::Inbox;
-use crate::model::{Name, Next, Outcome, Reason};
+use crate::model::{Next, Outcome, Reason};
 use crate::store::queue::{self, marks};
 use crate::store::{self, DataDir, Store, Tx, WriteFailed, inbox, replaced, requests};
 
@@ -14,8 +14,8 @@ use crate::store::{self, DataDir, Store, Tx, WriteFailed, inbox, replaced, reque
 const PAGE: usize = 1000;
 
 /// A destination that has left the configuration cannot be assumed idempotent.
-fn may_repeat(tx: &Tx, config: &Config, seq: u64, destination: &Name) -> store::Result<bool> {
-    let Some(destination) = config.destinations.get(destination) else { return Ok(false) };
+fn may_repeat(tx: &Tx, config: &Config, seq: u64, lane: &str) -> store::Result<bool> {
+    let Some(destination) = config.destination_of(lane) else { return Ok(false) };
     Ok(destination.idempotent || requests::method(tx, seq)?.is_some_and(|method| destination.may_repeat(&method)))
 }
 
@@ -27,8 +27,8 @@ pub fn settle_unanswered(inbox: &Inbox) -> Result<(), WriteFailed> {
     let settle = move |tx: &mut Tx| {
         let outcome = Outcome::NoAnswer("hookbox stopped before the answer came".to_owned());
         for entry in marks::entries(tx)? {
-            let attempts = config.destinations.get(&entry.destination).map_or(1, |it| it.retry.attempts);
-            let next = match may_repeat(tx, &config, entry.seq, &entry.destination)? {
+            let attempts = config.destination_of(&entry.lane).map_or(1, |it| it.retry.attempts);
+            let next = match may_repeat(tx, &config, entry.seq, &entry.lane)? {
                 false => Next::Dead(Reason::Unknown),
                 // The destination did nothing wrong, so there is no delay.
                 true if entry.attempts + 1 < attempts => Next::Retry(Duration::ZERO),
@@ -58,7 +58,7 @@ fn doubt_pending(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
         let page = store.write(move |tx| {
             let mut unknown = 0;
             for entry in entries {
-                if may_repeat(tx, &config, entry.seq, &entry.destination)? {
+                if may_repeat(tx, &config, entry.seq, &entry.lane)? {
                     // A script that has run for it since then finds another delivery's marker, and doubts its rows.
                     queue::requeue(tx, &entry)?;
                 } else {

@@ -25,8 +25,8 @@ pub struct Circumstances<'a> {
     /// A read, or an idempotent destination: sending it twice does no harm.
     pub may_repeat: bool,
     pub wait_when_down: bool,
-    /// It goes to a chat service or the like, and not to the application.
-    pub is_alert: bool,
+    /// It is an alert or a callback, and so does not go to the application.
+    pub is_for_stranger: bool,
 }
 
 /// `jitter` is from 0 to 1.
@@ -45,7 +45,7 @@ pub fn next(outcome: &Outcome, of: &Circumstances, jitter: f64) -> Next {
             _ if status.is_server_error() => again(retry_after),
             // The handler is still at work on the copy that got no answer.
             StatusCode::CONFLICT if of.may_repeat && of.losses > 0 => again(retry_after),
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS if of.is_alert => again(retry_after),
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS if of.is_for_stranger => again(retry_after),
             _ => Next::Dead(Reason::Rejected),
         },
         Outcome::Rejected(_) => Next::Dead(Reason::Rejected),
@@ -82,8 +82,8 @@ mod tests {
     fn after(attempt: u32, retry_after: Option<u64>, jitter: f64) -> Next {
         let retry = &Retry { attempts: 100, ..Retry::default() };
         let (status, retry_after) = (StatusCode::SERVICE_UNAVAILABLE, retry_after.map(Duration::from_secs));
-        let (losses, waited, may_repeat, wait_when_down, is_alert) = (0, Duration::ZERO, false, true, false);
-        let of = Circumstances { retry, attempt, losses, waited, may_repeat, wait_when_down, is_alert };
+        let (losses, waited, may_repeat, wait_when_down, is_for_stranger) = (0, Duration::ZERO, false, true, false);
+        let of = Circumstances { retry, attempt, losses, waited, may_repeat, wait_when_down, is_for_stranger };
         next(&Outcome::Answered(Answer { status, retry_after, ..Answer::default() }), &of, jitter)
     }
 

@@ -12,7 +12,7 @@ use crate::store::{Result, Tx};
 /// How much of one transaction it may take.
 const SLICE: Duration = Duration::from_millis(2);
 
-/// For each destination with work left: the seq after which retries are still to be hastened, if any are.
+/// For each lane with work left: the seq after which retries are still to be hastened, if any are.
 #[derive(Default)]
 pub struct Upkeep(BTreeMap<Name, Option<u64>>);
 
@@ -21,13 +21,13 @@ impl Upkeep {
         !self.0.is_empty()
     }
 
-    pub fn settings_changed(&mut self, destination: &Name) {
-        self.0.entry(destination.clone()).or_default();
+    pub fn settings_changed(&mut self, lane: &Name) {
+        self.0.entry(lane.clone()).or_default();
     }
 
     /// After an outage of hours, the retries that it caused would be hours away.
-    pub fn recovered(&mut self, destination: Name) {
-        self.0.insert(destination, Some(0));
+    pub fn recovered(&mut self, lane: Name) {
+        self.0.insert(lane, Some(0));
     }
 
     pub fn step(&mut self, tx: &mut Tx, config: &Config, scheduler: &Scheduler) -> Result<()> {

@@ -24,15 +24,17 @@ use ::http::Method;
 use futures_util::future::BoxFuture;
 
 pub use self::fields::{Fault, Fields};
-pub use self::outgoing::{Outgoing, Sender};
-use crate::model::{Name, Outcome, Request};
+pub use self::outgoing::{Mark, Outgoing, Sender};
+use crate::model::{Name, Outcome, Partner, Request};
 use crate::setting::{Secret, Text};
+use crate::template::Template;
 
 type Reader = fn(&mut Fields) -> Result<Box<dyn Kind>, Fault>;
 
 /// Each kind's settings, the first of which chooses it, and what reads them.
 const KINDS: &[(&[&str], Reader)] = &[
     (http::KEYS, http::read),
+    (http::partners::KEYS, http::partners::read),
     (sqlite::KEYS, sqlite::read),
     #[cfg(feature = "postgres")]
     (postgres::KEYS, remote::read::<postgres::Postgres>),
@@ -74,6 +76,16 @@ pub trait Transport: Send + Sync {
         false
     }
 
+    /// The transport of one partner's lane, for a kind that calls partners back.
+    fn for_partner(&self, _: &Partner) -> Option<Arc<dyn Transport>> {
+        None
+    }
+
+    /// Whether `send` awaits [`Outgoing::mark`] itself. It is then called early, and prepares while the mark is synced.
+    fn awaits_mark(&self) -> bool {
+        false
+    }
+
     /// The HTTP request that `send` would make, if it makes one.
     fn preview(&self, _: &Outgoing) -> Option<Result<Preview, Outcome>> {
         None
@@ -82,10 +94,15 @@ pub trait Transport: Send + Sync {
 
 /// How a kind differs from the usual.
 pub struct Traits {
-    /// The defaults of the settings of these three names.
+    /// The defaults of the settings of these four names.
     pub concurrency: usize,
     pub timeout: Duration,
     pub retry: Retry,
+    pub waits_when_down: bool,
+    /// Names the partner that an event is for, if it calls partners back.
+    pub partner: Option<Template>,
+    /// A partner's URL may lead to this machine or a private network.
+    pub allows_private: bool,
     /// A repeat does no harm, whatever the settings say.
     pub is_idempotent: bool,
     /// An outage never costs attempts, whatever the settings say.
@@ -112,6 +129,9 @@ impl Default for Traits {
             concurrency: 8,
             timeout: Duration::from_mins(1),
             retry: Retry::default(),
+            waits_when_down: true,
+            partner: None,
+            allows_private: false,
             is_idempotent: false,
             always_waits: false,
             takes_states: false,

@@ -31,6 +31,7 @@ pub struct Routed {
     pub(super) events: Option<NewEvents>,
     states: Option<NewStates>,
     nonce: Option<Nonce>,
+    is_strict: bool,
 }
 
 /// What the sender is told.
@@ -61,10 +62,11 @@ impl Routed {
         let mut destinations: Arc<[Name]> = Arc::default();
         let names = Names { source: &source.name, kind: "", caller: &caller };
         let mut router = source.routes.router(&received.request, &plain, names);
-        for Item { key, kind, entity, fingerprint, place, slot } in items {
+        for Item { key, kind, entity, fingerprint, place, slot, .. } in items {
             let kind = clipped(&kind, LONGEST_LABEL);
             let mut wanted_by = router.destinations(&kind, &place);
-            wanted_by.retain(|name| slot.is_none() || config.destinations[name].traits.takes_states);
+            wanted_by
+                .retain(|lane| slot.is_none() || config.destination_of(lane).is_some_and(|it| it.traits.takes_states));
             if *destinations != *wanted_by {
                 destinations = wanted_by.into();
             }
@@ -96,7 +98,9 @@ impl Routed {
             parent: None,
             note: unsplit,
         });
-        Self { source: source.name.clone(), caller: Some(caller).filter(|it| !it.is_empty()), events, states, nonce }
+        let (caller, endpoint) = (Some(caller).filter(|it| !it.is_empty()), source.endpoint.as_ref());
+        let is_strict = endpoint.is_some_and(|endpoint| endpoint.is_strict);
+        Self { source: source.name.clone(), caller, events, states, nonce, is_strict }
     }
 
     pub fn own(config: &Config, source: &Source, event: OwnEvent) -> Self {
@@ -143,6 +147,11 @@ impl Routed {
     ) -> Result<std::result::Result<Receipt, NotStored>> {
         if tx.free_bytes() < min_free {
             return Ok(Err(NotStored::LowDisk(min_free)));
+        }
+        if let Some(events) = self.events.as_ref().filter(|_| self.is_strict)
+            && arrivals::reuses_a_key(tx, events)?
+        {
+            return Ok(Err(NotStored::KeyReused));
         }
         let forget_before = dedupe_window.map(|window| tx.now - window);
         if !self.nonce.as_ref().map_or(Ok(true), |nonce| nonces::claim(tx, nonce, forget_before))? {

@@ -7,7 +7,7 @@ use http::Method;
 use super::Routed;
 use crate::activity::Activity;
 use crate::config::Config;
-use crate::model::{Attempt, Next, Reason, Status, Tally};
+use crate::model::{Attempt, Next, Reason, Status, Tally, destination_of};
 use crate::store::attempts::{self, PackedAttempt};
 use crate::store::{Result, Tx, arrivals, keys, queue, sweeps};
 
@@ -61,7 +61,7 @@ impl Routed {
         };
         let mut admission = Admission::Queued;
         for entry in queue::page(tx, first_seq..=u64::MAX >> 1, seqs.len())? {
-            if reason == Reason::Unknown && config.destinations[&entry.destination].may_repeat(&Method::POST) {
+            if reason == Reason::Unknown && config.destinations[destination_of(&entry.lane)].may_repeat(&Method::POST) {
                 continue;
             }
             admission = Admission::Held;
@@ -74,7 +74,7 @@ impl Routed {
 /// Makes a delivery dead without trying it.
 fn bury(tx: &mut Tx, entry: &queue::Entry, reason: Reason, cause: &str, activity: Arc<Activity>) -> Result<()> {
     let attempt = Attempt {
-        destination: entry.destination.clone(),
+        destination: destination_of(&entry.lane).into(),
         number: 1,
         replay: 0,
         started_at: tx.now,

@@ -4,6 +4,7 @@ mod arrival;
 mod clock;
 mod fetched;
 mod opened;
+mod partner_tokens;
 mod refused;
 mod replay;
 
@@ -18,12 +19,13 @@ pub use self::arrival::{OwnEvent, Receipt, Routed};
 use self::clock::TrustedClock;
 pub use self::fetched::{Admission, Hold};
 pub use self::opened::LastOpened;
+use self::partner_tokens::PartnerTokens;
 pub use self::refused::Readmission;
 use self::refused::Refused;
 use crate::activity::Activity;
 use crate::config::Config;
 use crate::model::{Clock, Tally, rough};
-use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, queue, symptoms, tallies};
+use crate::store::{Checkpoints, Commit, DataDir, Store, WriteFailed, inbox, partners, queue, symptoms, tallies};
 
 /// The writer, or delivery, is stuck if it has not moved for this long.
 const STALLED_AFTER: Duration = Duration::from_secs(10);
@@ -31,6 +33,7 @@ const STALLED_AFTER: Duration = Duration::from_secs(10);
 pub struct Inbox {
     pub store: Store,
     pub activity: Arc<Activity>,
+    pub partner_tokens: Arc<PartnerTokens>,
     config: RwLock<Arc<Config>>,
     trusted_clock: Mutex<TrustedClock>,
     refused: Refused,
@@ -45,6 +48,8 @@ pub enum NotStored {
     WriteFailed(#[from] WriteFailed),
     #[error("its signature is good, but has come before with another body, so this is not the provider's")]
     TokenReused,
+    #[error("this key has come before with other content; send the same content again, or use a new key")]
+    KeyReused,
 }
 
 impl Inbox {
@@ -56,7 +61,10 @@ impl Inbox {
             activity.board().count(&source, tally);
         }
         let trusted = store.read(inbox::trusted_time)?.unwrap_or_else(|| clock.now());
+        let partner_tokens = Arc::<PartnerTokens>::default();
+        partner_tokens.replace(Vec::new(), store.read(|db| partners::tokens(db, None))?);
         Ok(Self {
+            partner_tokens,
             store,
             activity,
             config: config.into(),

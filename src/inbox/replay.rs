@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::Inbox;
 use crate::model::{Event, Name, Place, Request};
 use crate::route::Routes;
-use crate::store::events;
+use crate::store::{events, partners};
 use crate::template::Names;
 
 impl Inbox {
@@ -43,7 +43,8 @@ impl Inbox {
             let mut router = routes.router(&opened.received.request, &opened.plain, names);
             for record in batch.iter().flatten() {
                 opened.pieces(&record.place).with_context(|| format!("cannot route event {}", record.seq))?;
-                destinations.push(router.destinations(&record.kind, &record.place));
+                let lanes = router.destinations(&record.kind, &record.place);
+                destinations.push(self.store.read(|db| Ok(partners::resolve(db, &lanes, &record.kind)?.into_owned()))?);
             }
         }
         Ok(destinations)

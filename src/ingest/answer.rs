@@ -40,6 +40,11 @@ pub fn refusal(status: StatusCode, provider: Option<&Provider>) -> Reply {
     reply
 }
 
+/// A strict source tells its callers what they have got wrong.
+pub(super) fn mistake(status: StatusCode, cause: &str) -> Reply {
+    json(status, serde_json::json!({ "error": cause }).to_string())
+}
+
 pub(super) fn reply(Reply { status, headers, body }: Reply) -> Answer {
     let mut answer = Response::new(Full::new(body));
     *answer.status_mut() = status;

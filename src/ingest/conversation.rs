@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http::header::CONNECTION;
@@ -27,6 +28,8 @@ const BUFFER: usize = 32 * 1024;
 const MOST_HEADERS: usize = 200;
 /// On a stop, how long an open connection has to send one last request. Closing at once would reset it.
 const LAST_CALL: Duration = Duration::from_millis(500);
+/// The same for one that has yet to send its first, which is surely on its way.
+const FIRST_CALL: Duration = Duration::from_secs(3);
 /// How much longer a trusted proxy's connection may idle. If hookbox closed it first, a request could cross the close
 /// and get a 502. Caddy keeps one for two minutes, and Google's load balancer for ten.
 const PROXY_IDLE: Duration = Duration::from_mins(11);
@@ -43,7 +46,9 @@ where
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
 {
     let (stop, progress, timer) = (&stop, &Arc::new(Progress::default()), HeadTimer(peer.clone()));
+    let is_used = &AtomicBool::new(false);
     let service = service_fn(move |request| {
+        is_used.store(true, Ordering::Relaxed);
         progress.set(Stage::Handling);
         let answer = handler(request, peer.clone());
         async move {
@@ -66,7 +71,7 @@ where
     if let Some(ended) = stop.run_until_cancelled(&mut connection).await {
         return ended.err().and_then(|error| refusal_for(&error, progress)).map_or(Ok(()), Err);
     }
-    if timeout(LAST_CALL, &mut connection).await.is_err() {
+    if timeout(if is_used.load(Ordering::Relaxed) { LAST_CALL } else { FIRST_CALL }, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

@@ -110,12 +110,18 @@ impl Ingest {
             body::discard(body);
             let status = turned_away.refusal.status;
             let record = self.describe(Some(source.name.clone()), client, turned_away);
+            let reply = match status {
+                StatusCode::BAD_REQUEST | StatusCode::CONFLICT if endpoint.is_strict => {
+                    answer::mistake(status, &record.cause)
+                }
+                _ => refusal(status, Some(&endpoint.provider)),
+            };
             if status == StatusCode::UNAUTHORIZED && takes_basic && !has_credentials {
                 self.challenges.open(record, self.inbox.clone());
             } else {
                 self.inbox.activity.refused(record);
             }
-            answer::reply(refusal(status, Some(&endpoint.provider)))
+            answer::reply(reply)
         })
     }
 
@@ -182,6 +188,7 @@ impl Ingest {
                 room.keep(routed.items());
                 let stored = self.inbox.receive(*routed, &settings.config, room).await.map_err(|why| match why {
                     NotStored::TokenReused => refused(StatusCode::UNAUTHORIZED, why),
+                    NotStored::KeyReused => refused(StatusCode::CONFLICT, why),
                     _ => unavailable(why),
                 })?;
                 self.inbox.activity.acknowledgement_seconds.observe(started.elapsed().as_secs_f64());
@@ -221,7 +228,13 @@ fn verify(
     let endpoint = endpoint_of(source);
     let url = endpoint.provider.needs_public_url().then(|| endpoint.public_url_of(&received.request)).flatten();
     let arrival = Arrival { source: &source.name, url: url.as_deref(), now, max_body: settings.config.max_body };
-    match endpoint.provider.receive(&settings.credentials[&source.name], &received.request, &arrival) {
+    let (provider, request) = (&endpoint.provider, &received.request);
+    let digests = if endpoint.has_partners { provider.token_digests(request) } else { Vec::new() };
+    let verdict = match digests.iter().find_map(|digest| inbox.partner_tokens.partner_of(digest, now)) {
+        Some(partner) => provider.receive_from(&partner, request, &arrival),
+        None => provider.receive(&settings.credentials[&source.name], request, &arrival),
+    };
+    match verdict {
         Verdict::Refused(refusal) => {
             let turned_away = TurnedAway::of(endpoint, &received.request, refusal);
             let is_unproven = turned_away.is_signed && turned_away.refusal.status == StatusCode::UNAUTHORIZED;
@@ -238,6 +251,10 @@ fn verify(
             Err(turned_away)
         }
         Verdict::Handshake(reply) => Ok(Verified::Handshake(reply)),
+        Verdict::Accepted(accepted) if endpoint.is_strict && accepted.items.iter().any(|item| item.lacks_key) => {
+            let why = accepted.unsplit.unwrap_or_else(|| "a field that it is made of is missing".to_owned());
+            Err(refused(StatusCode::BAD_REQUEST, format!("the event's key cannot be read: {why}")).into())
+        }
         Verdict::Accepted(mut accepted) => {
             endpoint.provider.strip_credentials(&mut received.request);
             let reply = accepted.reply.take();

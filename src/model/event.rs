@@ -34,15 +34,29 @@ fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delivery {
     pub destination: Name,
+    /// Set if the destination calls partners back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partner: Option<Name>,
     pub status: Status,
     pub reason: Option<Reason>,
     /// Attempts since the event arrived or was last replayed.
     pub attempts: u32,
     /// Set while the delivery waits out a retry delay.
     pub retry_at: Option<Timestamp>,
+    /// While it is pending, what went wrong when it was last tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// The database's revision when it got its status.
     #[serde(skip)]
     pub revision: u64,
+}
+
+impl Delivery {
+    pub fn lane(&self) -> Name {
+        self.partner
+            .as_ref()
+            .map_or_else(|| self.destination.clone(), |partner| super::lane(&self.destination, partner))
+    }
 }
 
 /// A delivery has one of the first four. An event has the first of them that any of its deliveries has.

@@ -17,6 +17,9 @@ pub struct Filter {
     pub sources: Vec<String>,
     /// With this set, `statuses` and `reasons` look only at these destinations' deliveries.
     pub destinations: Vec<String>,
+    /// Like `destinations`, for the deliveries to these partners.
+    pub partners: Vec<String>,
+    pub callers: Vec<String>,
     /// Globs.
     pub types: Vec<String>,
     pub statuses: Vec<Status>,
@@ -34,8 +37,8 @@ pub fn parse_word<T: FromStr + VariantNames>(what: &str, text: &str) -> Result<T
 }
 
 impl Filter {
-    pub const NAMES: [&str; 9] =
-        ["since", "until", "source", "destination", "type", "status", "dead", "reason", "grep"];
+    pub const NAMES: [&str; 11] =
+        ["since", "until", "source", "destination", "partner", "caller", "type", "status", "dead", "reason", "grep"];
 
     /// Reads names and values as people type them. In errors, `dashes` goes before a name.
     pub fn read<'a>(
@@ -60,6 +63,9 @@ impl Filter {
             "until" => self.until = Some(parse_time(value, now)?),
             "source" => self.sources.extend(list.map(str::to_owned)),
             "destination" => self.destinations.extend(list.map(str::to_owned)),
+            "partner" | "caller" if value.trim().is_empty() => return Err("give a name".to_owned()),
+            "partner" => self.partners.extend(list.map(str::to_owned)),
+            "caller" => self.callers.push(value.trim().to_owned()),
             "type" if value.is_empty() => return Err("give a type, or a pattern such as invoice.*".to_owned()),
             "type" => self.types.push(value.to_owned()),
             "status" => self.statuses.extend(list.map(|it| parse_word(name, it)).collect::<Result<Vec<Status>, _>>()?),
@@ -85,6 +91,8 @@ impl Filter {
             named("until", millis(self.until)),
             named("source", &self.sources),
             named("destination", &self.destinations),
+            named("partner", &self.partners),
+            named("caller", &self.callers),
             named("type", &self.types),
             named("status", &self.statuses),
             named("reason", &self.reasons),
@@ -102,6 +110,10 @@ impl Filter {
         self.takes_destination(destination)
             && (self.statuses.is_empty() || self.statuses.contains(&status))
             && (self.reasons.is_empty() || reason.is_some_and(|reason| self.reasons.contains(&reason)))
+    }
+
+    pub fn takes_partner(&self, partner: Option<&str>) -> bool {
+        self.partners.is_empty() || self.partners.iter().any(|name| Some(&**name) == partner)
     }
 
     pub fn takes_destination(&self, destination: &str) -> bool {

@@ -28,13 +28,19 @@ pub struct Dialer {
     site: Site,
     unix_socket: Option<PathBuf>,
     trust: Trust,
+    is_only_public: bool,
     /// With the one that last worked first. Callers wait on this lock, and so share one look-up.
     addresses: Mutex<Option<(Vec<SocketAddr>, Instant)>>,
 }
 
 impl Dialer {
     pub fn new(site: Site, unix_socket: Option<PathBuf>, trust: Trust) -> Self {
-        Self { site, unix_socket, trust, addresses: Mutex::default() }
+        Self { site, unix_socket, trust, is_only_public: false, addresses: Mutex::default() }
+    }
+
+    /// For a site that a stranger has named.
+    pub fn only_public(self) -> Self {
+        Self { is_only_public: true, ..self }
     }
 
     /// The error names the host and port, and no other part of a URL, which may hold a secret.
@@ -87,6 +93,9 @@ impl Dialer {
             }
             Err(_) => look_up(host.to_owned(), port).await?,
         };
+        if self.is_only_public {
+            super::require_public(host, addresses.iter().map(SocketAddr::ip)).map_err(io::Error::other)?;
+        }
         Ok(known.insert((addresses, Instant::now())).0.clone())
     }
 }

@@ -1,8 +1,10 @@
 //! Connections that hookbox opens itself.
 
+mod address;
 pub mod client;
 mod dial;
 pub mod http;
 pub mod tls;
 
+pub use self::address::require_public;
 pub use self::dial::{Dialer, Stream};

@@ -28,6 +28,7 @@ const REREAD_AFTER: Duration = Duration::from_secs(1);
 static SYSTEM: Mutex<Option<(Arc<ClientConfig>, Instant)>> = Mutex::new(None);
 
 /// Which servers a client believes.
+#[derive(Clone)]
 pub enum Trust {
     System,
     Only(Arc<ClientConfig>),

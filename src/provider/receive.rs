@@ -95,6 +95,16 @@ impl Provider {
         verdict.unwrap_or_else(Verdict::Refused)
     }
 
+    /// The SHA-256 of each reading of the token that a request presents.
+    pub fn token_digests(&self, request: &Request) -> Vec<[u8; 32]> {
+        self.auth.token_digests(&Scope::of_request(request, &[], Names::default()))
+    }
+
+    /// As [`Self::receive`], for a request whose token is known to be `caller`'s.
+    pub fn receive_from(&self, caller: &str, request: &Request, arrival: &Arrival) -> Verdict {
+        self.admit(request, arrival, |_| Ok(Proof { caller, ..Proof::default() })).unwrap_or_else(Verdict::Refused)
+    }
+
     pub(super) fn admit<'a>(
         &self,
         request: &Request,

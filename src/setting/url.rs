@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::uri::Authority;
 use http::{HeaderValue, Uri};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::values::from_text;
 use crate::template::Template;
@@ -63,6 +63,24 @@ impl FromStr for Url {
             HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).ok()
         });
         Ok(Self { site, authorization, path_and_query })
+    }
+}
+
+impl Url {
+    /// A URL that is not a template, such as a partner's.
+    pub fn plain(text: &str) -> Result<Self, String> {
+        const SPECIAL: &AsciiSet = &CONTROLS.add(b'{').add(b'}').add(b'[').add(b']').add(b'\\');
+        if text.len() > 2048 || text.trim().contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err("a URL has no spaces, and at most 2,048 characters".into());
+        }
+        let start = text.trim().strip_suffix(split(text)?.2).unwrap_or_default();
+        format!("{start}{}", utf8_percent_encode(&text.trim()[start.len()..], SPECIAL)).parse()
+    }
+
+    /// Without its user, password and query.
+    pub fn without_secrets(&self) -> String {
+        let path = self.path_and_query.to_string();
+        format!("{}://{}{}", self.site.scheme(), self.site.authority, path.split('?').next().unwrap_or_default())
     }
 }
 

@@ -10,7 +10,7 @@ use rusqlite::{Connection, Result, params};
 use super::columns::{Millis, first, pack_ranges};
 use super::keys::{self, Known};
 use super::requests::{self, Packed};
-use super::{Tx, queue, sweeps};
+use super::{Tx, partners, queue, sweeps};
 use crate::model::{EventId, Name, Place, Status};
 
 /// How many seqs share a row of `blocks`.
@@ -50,7 +50,7 @@ impl NewEvents {
 /// A known key with different bytes is stored once, and neither queued nor counted as new.
 pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEvents) -> Result<u64> {
     let (mut request, mut new) = (None, 0);
-    let mut deferred = arrival.is_deferred().then(BTreeMap::<&Name, Vec<u64>>::new);
+    let mut deferred = arrival.is_deferred().then(BTreeMap::<Name, Vec<u64>>::new);
     for event in &arrival.events {
         let (id, seq, variant_of) = match claim_key(tx, event.id, event.fingerprint)? {
             Key::New(seq) => (event.id, seq, None),
@@ -62,9 +62,10 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
                 (id, seq, Some(original))
             }
         };
+        let lanes = partners::resolve(tx, &event.destinations, &event.kind)?;
         let status = match variant_of {
             Some(_) => Some(Status::Duplicate),
-            None => event.destinations.is_empty().then_some(Status::Unrouted),
+            None => lanes.is_empty().then_some(Status::Unrouted),
         };
         tx.run(
             "INSERT INTO events (seq, id, source, caller, key, type, entity, received_at, request, ranges, item_at,
@@ -92,16 +93,16 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
         )?;
         if variant_of.is_none() {
             new += 1;
-            for destination in event.destinations.iter() {
+            for lane in lanes.iter() {
                 match &mut deferred {
-                    Some(deferred) => deferred.entry(destination).or_default().push(seq),
-                    None => queue::add(tx, seq, destination, source, event.entity.as_deref(), 0)?,
+                    Some(deferred) => deferred.entry(lane.clone()).or_default().push(seq),
+                    None => queue::add(tx, seq, lane, source, event.entity.as_deref(), 0)?,
                 }
             }
         }
     }
-    for (destination, seqs) in deferred.iter().flatten() {
-        queue::defer(tx, destination, seqs)?;
+    for (lane, seqs) in deferred.iter().flatten() {
+        queue::defer(tx, lane, seqs)?;
     }
     if let Some(id) = request {
         requests::insert(tx, id.cast_signed(), &arrival.request)?;
@@ -112,6 +113,18 @@ pub fn insert(tx: &mut Tx, source: &Name, caller: Option<&str>, arrival: &NewEve
 /// Notes when the request of the events from `first_seq` on was refused.
 pub fn mark_readmitted(tx: &Tx, first_seq: u64, refused_at: Timestamp) -> Result<()> {
     tx.run("UPDATE events SET refused_at = ? WHERE seq >= ?", (Millis(refused_at), first_seq)).map(drop)
+}
+
+/// Whether any of the events has a key that is stored, or earlier in the request, with other content.
+pub fn reuses_a_key(tx: &mut Tx, arrival: &NewEvents) -> Result<bool> {
+    let mut earlier = BTreeMap::new();
+    for NewEvent { id, fingerprint, .. } in &arrival.events {
+        let known = keys::find(tx, *id)?.map(|known| known.fingerprint).or(earlier.insert(id, *fingerprint));
+        if known.is_some_and(|known| known != *fingerprint) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 enum Key {

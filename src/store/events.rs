@@ -78,7 +78,7 @@ pub fn summary(db: &Connection, seq: u64) -> Result<Option<Event>> {
 }
 
 fn deliveries(db: &Connection, seq: u64) -> Result<Vec<Delivery>> {
-    let sql = "SELECT destination, status, reason, attempts, nullif(due_at, 0), revision
+    let sql = "SELECT destination, status, reason, attempts, nullif(due_at, 0), revision, nullif(partner, ''), cause
                FROM deliveries WHERE seq = ? ORDER BY destination";
     all(db, sql, [seq], |row| {
         Ok(Delivery {
@@ -88,6 +88,8 @@ fn deliveries(db: &Connection, seq: u64) -> Result<Vec<Delivery>> {
             attempts: row.get(3)?,
             retry_at: optional_time(row, 4)?,
             revision: row.get(5)?,
+            partner: row.get(6)?,
+            cause: row.get(7)?,
         })
     })
 }

@@ -27,14 +27,14 @@ pub fn retrying(db: &Connection, destination: &str) -> Result<Option<Retrying>> 
                               WHERE seq = queue.seq AND destination = ?1 AND replay = queue.replay), queued_at),
                       ifnull(cause, ''), type
                FROM queue INDEXED BY queue_retries CROSS JOIN events USING (seq)
-               WHERE destination = ?1 AND phase = 'retry' ORDER BY seq LIMIT 50";
+               WHERE lane = ?1 AND phase = 'retry' ORDER BY seq LIMIT 50";
     let sample = all(db, sql, [destination], |row| {
         let text = |column| Ok::<_, super::Error>(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?).into());
         Ok((time(row, 0).ok(), text(1)?, text(2)?))
     })?;
     let Some(since) = sample.iter().filter_map(|(since, ..)| *since).min() else { return Ok(None) };
     let sql = "SELECT count(*) FROM (SELECT 1 FROM queue INDEXED BY queue_retries
-                                     WHERE destination = ? AND phase = 'retry' LIMIT ?)";
+                                     WHERE lane = ? AND phase = 'retry' LIMIT ?)";
     let count = db.prepare_cached(sql)?.query_row((destination, Retrying::MOST_COUNTED), |row| row.get(0))?;
     let (mut causes, mut types): (Vec<String>, Vec<String>) = sample.into_iter().map(|it| (it.1, it.2)).unzip();
     for texts in [&mut causes, &mut types] {
@@ -52,4 +52,11 @@ pub fn was_rejected_with(db: &Connection, destination: &str, status: u16) -> Res
                               ORDER BY seq DESC LIMIT 100)
                CROSS JOIN attempts USING (seq, replay, number) WHERE destination = ?1 AND status = ?2";
     db.prepare_cached(sql)?.exists((destination, status))
+}
+
+/// Whether a destination that calls partners back has a dead letter that is no partner's.
+pub fn has_dead_for_nobody(db: &Connection, destination: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM outcomes INDEXED BY outcomes_dead_by_partner
+               WHERE partner = '' AND destination = ? AND status = 'dead'";
+    db.prepare_cached(sql)?.exists([destination])
 }

@@ -18,6 +18,7 @@ pub mod inbox;
 pub mod keys;
 pub mod nonces;
 mod open;
+pub mod partners;
 pub mod passes;
 pub mod prune;
 pub mod queue;

@@ -15,7 +15,7 @@ use super::arrivals::BLOCK;
 use super::columns::{Millis, all, reason_text};
 use super::queue::Phase;
 use super::totals;
-use crate::model::{Count, Filter, Status};
+use crate::model::{Count, Filter, Status, lane};
 
 /// With more runs than this, reading a page from each costs more than scanning a wider index.
 const MOST_RUNS: usize = 3_000;
@@ -84,7 +84,7 @@ fn narrow_by_time(db: &Connection, filter: &Filter, within: RangeInclusive<u64>)
 
 fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     let by_status = !filter.statuses.is_empty() || !filter.reasons.is_empty();
-    let by_delivery = by_status || !filter.destinations.is_empty();
+    let by_delivery = by_status || !filter.destinations.is_empty() || !filter.partners.is_empty();
     let mut choices = Vec::new();
     if by_delivery {
         choices.push(delivery_runs(db, filter)?);
@@ -95,6 +95,10 @@ fn runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     if !filter.sources.is_empty() {
         let from = "events e INDEXED BY events_by_source WHERE e.source = ?";
         choices.push(filter.sources.iter().map(|source| event_run(from, [source.as_str()])).collect());
+    }
+    if !filter.callers.is_empty() {
+        let from = "events e INDEXED BY events_by_caller WHERE e.caller = ?";
+        choices.push(filter.callers.iter().map(|caller| event_run(from, [caller.as_str()])).collect());
     }
     // Among choices too large to count, the first wins. Delivered events are most of the table, so they go last.
     if by_delivery && (!by_status || filter.statuses.contains(&Status::Delivered)) {
@@ -137,6 +141,7 @@ fn delivery_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     for Count { destination, status, reason, .. } in &counts {
         if *status == Status::Pending {
             runs.extend(Phase::VARIANTS.iter().map(|phase| queue_run(destination, *phase)));
+            runs.extend(partner_runs(db, destination, filter)?);
         } else {
             let from = "outcomes run INDEXED BY outcomes_by_status CROSS JOIN events e USING (seq)
                         WHERE run.destination = ? AND run.status = ? AND run.reason = ?";
@@ -150,17 +155,34 @@ fn delivery_runs(db: &Connection, filter: &Filter) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-fn queue_run(destination: &str, phase: Phase) -> Run {
+/// For what waits in the lanes of a destination's partners. They may be thousands, so all of them are one run.
+fn partner_runs(db: &Connection, destination: &str, filter: &Filter) -> Result<Vec<Run>> {
+    let (from, to) = (format!("{destination}/"), format!("{destination}0"));
+    if !db
+        .prepare_cached("SELECT 1 FROM queue INDEXED BY queue_by_due WHERE lane > ? AND lane < ?")?
+        .exists([&from, &to])?
+    {
+        return Ok(Vec::new());
+    }
+    if filter.partners.is_empty() {
+        let all = "queue run CROSS JOIN events e USING (seq) WHERE +run.lane > ? AND +run.lane < ?";
+        return Ok(vec![Run { seq: "run.seq", ..event_run(all, [&from, &to]) }]);
+    }
+    let lanes = filter.partners.iter().map(|partner| lane(destination, partner));
+    Ok(lanes.flat_map(|lane| Phase::VARIANTS.iter().map(move |phase| queue_run(&lane, *phase))).collect())
+}
+
+fn queue_run(lane: &str, phase: Phase) -> Run {
     let run = match phase {
         Phase::Retry => event_run(
             "queue run INDEXED BY queue_retries CROSS JOIN events e USING (seq)
-             WHERE run.destination = ? AND run.phase = 'retry'",
-            [destination],
+             WHERE run.lane = ? AND run.phase = 'retry'",
+            [lane],
         ),
         _ => event_run(
             "queue run INDEXED BY queue_by_due CROSS JOIN events e USING (seq)
-             WHERE run.destination = ? AND run.phase = ? AND run.due_at = 0",
-            [destination, phase.into()],
+             WHERE run.lane = ? AND run.phase = ? AND run.due_at = 0",
+            [lane, phase.into()],
         ),
     };
     Run { seq: "run.seq", ..run }
@@ -203,18 +225,23 @@ fn conditions(filter: &Filter) -> (String, Vec<Value>) {
     if !filter.sources.is_empty() {
         require(format!("+e.source IN ({})", holes(filter.sources.len())), texts(&filter.sources));
     }
+    if !filter.callers.is_empty() {
+        require(format!("+e.caller IN ({})", holes(filter.callers.len())), texts(&filter.callers));
+    }
     if !filter.types.is_empty() {
         let whole_or_listed = "+e.type GLOB ? OR (instr(e.type, ',') AND ',' || e.type || ',' GLOB ?)";
         let any = vec![whole_or_listed; filter.types.len()].join(" OR ");
         let globs = filter.types.iter().flat_map(|pattern| [glob(pattern), format!("*,{},*", glob(pattern))]);
         require(format!("({any})"), globs.map(Value::Text).collect());
     }
-    let deliveries = match filter.destinations.len() {
-        0 => "FROM deliveries d WHERE d.seq = e.seq".to_owned(),
-        count => format!("FROM deliveries d WHERE d.seq = e.seq AND +d.destination IN ({})", holes(count)),
-    };
-    let with_destinations =
-        |more: Vec<&str>| [texts(&filter.destinations), more.into_iter().map(text).collect()].concat();
+    let mut deliveries = "FROM deliveries d WHERE d.seq = e.seq".to_owned();
+    for (column, names) in [("destination", &filter.destinations), ("partner", &filter.partners)] {
+        if !names.is_empty() {
+            let _ = write!(deliveries, " AND +d.{column} IN ({})", holes(names.len()));
+        }
+    }
+    let names = [texts(&filter.destinations), texts(&filter.partners)].concat();
+    let with_destinations = |more: Vec<&str>| [names.clone(), more.into_iter().map(text).collect()].concat();
     if !filter.statuses.is_empty() {
         // The statuses are a closed set of words, so they can be written into the SQL.
         let asked = filter.statuses.iter().filter(|_| filter.by_any_delivery).map(|status| format!("{status} "));
@@ -226,7 +253,7 @@ fn conditions(filter: &Filter) -> (String, Vec<Value>) {
     if !filter.reasons.is_empty() {
         let condition = format!("EXISTS (SELECT 1 {deliveries} AND d.reason IN ({}))", holes(filter.reasons.len()));
         require(condition, with_destinations(filter.reasons.iter().map(Into::into).collect()));
-    } else if filter.statuses.is_empty() && !filter.destinations.is_empty() {
+    } else if filter.statuses.is_empty() && !names.is_empty() {
         require(format!("EXISTS (SELECT 1 {deliveries})"), with_destinations(Vec::new()));
     }
     (sql, values)

@@ -6,7 +6,7 @@ use rusqlite::{Connection, Result, Row};
 
 use super::Tx;
 use super::columns::{all, distinct, reason, reason_text};
-use crate::model::{Count, Name, Reason, Status};
+use crate::model::{Count, Name, Reason, Status, destination_of};
 
 /// A delivery's status, and its reason if it is dead.
 pub(super) type Condition = (Status, Option<Reason>);
@@ -16,8 +16,9 @@ pub(super) type Condition = (Status, Option<Reason>);
 pub(super) struct Changes(Vec<(Name, Name, Condition, i64)>);
 
 impl Changes {
-    pub fn add(&mut self, destination: &Name, source: &Name, condition: Condition, change: i64) {
-        self.0.push((destination.clone(), source.clone(), condition, change));
+    /// A partner's lane counts for its destination.
+    pub fn add(&mut self, lane: &Name, source: &Name, condition: Condition, change: i64) {
+        self.0.push((lane.clone(), source.clone(), condition, change));
     }
 
     pub fn len(&self) -> usize {
@@ -30,7 +31,8 @@ impl Changes {
 
     pub fn save(&self, tx: &Tx) -> Result<()> {
         let mut sums = BTreeMap::<(&str, &str, Condition), i64>::new();
-        for (destination, source, condition, change) in &self.0 {
+        for (lane, source, condition, change) in &self.0 {
+            let destination = destination_of(lane);
             *sums.entry(("", destination, *condition)).or_default() += change;
             if condition.0 == Status::Pending {
                 *sums.entry((source, destination, *condition)).or_default() += change;

@@ -33,10 +33,11 @@ pub struct Tx<'a> {
 /// What a transaction has done that delivery must hear of.
 #[derive(Default)]
 pub struct News {
-    /// The destinations for which something may have come due.
+    /// The partners that have changed.
+    pub partners: Vec<Name>,
+    /// The lanes in which something may have come due.
     pub woken: BTreeSet<Name>,
-    /// Each destination that was paused (true) or resumed, in order.
-    pub pauses: Vec<(Name, bool)>,
+    pub has_paused_or_resumed: bool,
 }
 
 impl<'a> Tx<'a> {
@@ -56,15 +57,15 @@ impl<'a> Tx<'a> {
         }
     }
 
-    /// Notes that something may be due for `destination`.
-    pub fn wake(&mut self, destination: &Name) {
-        if !self.news.woken.contains(destination) {
-            self.news.woken.insert(destination.clone());
+    /// Notes that something may be due in `lane`.
+    pub fn wake(&mut self, lane: &Name) {
+        if !self.news.woken.contains(lane) {
+            self.news.woken.insert(lane.clone());
         }
     }
 
-    pub fn woken(&self) -> Vec<Name> {
-        self.news.woken.iter().cloned().collect()
+    pub fn take_changed_partners(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.news.partners)
     }
 
     pub fn take_news(&mut self) -> News {

@@ -3,16 +3,17 @@
 UPDATE inbox SET trusted_time = (SELECT latest FROM blocks ORDER BY number DESC LIMIT 1),
                  indexed_seq = (SELECT ifnull(max(seq), 0) FROM keys);
 
-INSERT INTO outcomes (seq, destination, status, reason, attempts, replay, revision)
-SELECT seq, destination, status, reason, attempts, replay, 0 FROM old_deliveries NOT INDEXED WHERE status <> 'pending';
+INSERT INTO outcomes (seq, destination, status, reason, attempts, replay, revision, partner)
+SELECT seq, destination, status, reason, attempts, replay, 0, ''
+FROM old_deliveries NOT INDEXED WHERE status <> 'pending';
 
 -- What was held or orphaned is set aside again when it comes due, and entities are filled in where they are needed.
-INSERT INTO queue (seq, destination, source, phase, due_at, queued_at, attempts, losses, replay, revision)
+INSERT INTO queue (seq, lane, source, phase, due_at, queued_at, attempts, losses, replay, revision)
 SELECT seq, destination, source, CASE WHEN phase = 'retry' THEN phase WHEN replay = 0 THEN 'live' ELSE 'replay' END,
        due_at, queued_at, attempts, 0, replay, 0
 FROM old_deliveries NOT INDEXED WHERE status = 'pending';
 
-INSERT INTO marks (destination, seqs)
+INSERT INTO marks (lane, seqs)
 SELECT destination, json_group_array(seq) FROM old_deliveries NOT INDEXED WHERE phase = 'sending' GROUP BY destination;
 
 INSERT INTO totals (source, destination, status, reason, count)

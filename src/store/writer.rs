@@ -37,6 +37,9 @@ pub trait Participant: Send {
     /// How it would like the open batch to end, given what a commit has lately taken.
     fn batch_limits(&self, commit_time: Duration) -> BatchLimits;
 
+    /// It was woken while the batch was open, and may use the wait.
+    fn meanwhile(&mut self, tx: &mut Tx) -> Result<()>;
+
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()>;
 
     /// The transaction is on disk. Nobody else has been told yet.
@@ -167,23 +170,34 @@ impl Intake {
         self.take(message)
     }
 
-    /// The next job for the batch that began at `started`.
-    fn next(&mut self, started: Instant) -> Option<Job> {
-        while !self.is_stopping {
-            let limits = self.participant.as_ref().map(|participant| participant.batch_limits(self.commit_time));
-            let (BatchLimits { shortest, longest }, elapsed) = (limits.unwrap_or_default(), started.elapsed());
-            if elapsed >= longest {
-                break;
-            }
-            let message = match shortest.checked_sub(elapsed) {
-                Some(rest) => self.queue.recv_timeout(rest).ok()?,
-                None => self.queue.try_recv().ok()?,
-            };
-            if let Some(job) = self.take(message) {
-                return Some(job);
+    /// Runs `first`, and whatever else has queued, until the batch is to end.
+    fn run_batch(&mut self, tx: &mut Tx, first: Option<Job>) -> Result<()> {
+        let started = Instant::now();
+        first.map_or(Ok(()), |job| job(tx))?;
+        let mut n = 0; // TEMP
+        while let Some(message) = self.next(started) {
+            match (self.take(message), &mut self.participant) {
+                (Some(job), _) => {
+                    n += 1;
+                    job(tx)?
+                }
+                (None, Some(participant)) => participant.meanwhile(tx)?,
+                (None, None) => {}
             }
         }
-        None
+        TRACE.lock().push((started, n, started.elapsed())); // TEMP
+        self.participant.as_mut().map_or(Ok(()), |participant| participant.before_commit(tx))
+    }
+
+    /// The next message for the batch that began at `started`.
+    fn next(&self, started: Instant) -> Option<Message> {
+        let limits = self.participant.as_ref().map(|participant| participant.batch_limits(self.commit_time));
+        let (BatchLimits { shortest, longest }, elapsed) = (limits.unwrap_or_default(), started.elapsed());
+        match shortest.checked_sub(elapsed) {
+            _ if self.is_stopping || elapsed >= longest => None,
+            Some(rest) => self.queue.recv_timeout(rest).ok(),
+            None => self.queue.try_recv().ok(),
+        }
     }
 
     /// Drops every queued job, which tells its sender that it has failed.
@@ -234,12 +248,8 @@ impl Worker {
             self.shared.fail(&error);
             return Err(Failed::ToBegin);
         }
-        let (started, changes_before, intake) = (Instant::now(), self.db.total_changes(), &mut self.intake);
-        let result = (first.into_iter().chain(std::iter::from_fn(|| intake.next(started))))
-            .try_for_each(|job| job(&mut tx))
-            .and_then(|()| {
-                intake.participant.as_mut().map_or(Ok(()), |participant| participant.before_commit(&mut tx))
-            });
+        let (changes_before, intake) = (self.db.total_changes(), &mut self.intake);
+        let result = intake.run_batch(&mut tx, first);
         let committing = Instant::now();
         if let Err(error) = result.and_then(|()| tx.commit()) {
             // SQLite may have rolled back already.
@@ -254,6 +264,19 @@ impl Worker {
             }
         }
         intake.participant.iter_mut().for_each(|participant| participant.committed());
+        {
+            let mut t = TRACE.lock();
+            let (s, n, b) = t.pop().unwrap();
+            if *TRACING {
+                eprintln!(
+                    "T {n} {} {} {} {}",
+                    b.as_micros(),
+                    (committing - s - b).as_micros(),
+                    committing.elapsed().as_micros(),
+                    self.db.total_changes() - changes_before
+                );
+            }
+        } // TEMP
         tx.announce();
         Ok(())
     }
@@ -298,3 +321,5 @@ impl Shared {
         self.failure.lock().clone().unwrap_or_else(|| WriteFailed("the transaction was rolled back".into()))
     }
 }
+static TRACE: Mutex<Vec<(Instant, u32, Duration)>> = Mutex::new(Vec::new()); // TEMP
+static TRACING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("TRACE").is_ok()); // TEMP

@@ -29,6 +29,7 @@ mod outbound;
 mod panel;
 mod panel_access;
 mod panel_api;
+mod partners;
 mod presets;
 mod problems;
 mod receiving;

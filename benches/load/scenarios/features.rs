@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::core::warm_up;
-use super::{Bench, Scenario, ledger};
+use super::{Bench, Scenario, ledger, partners};
 use crate::events::{self, GitHub, Id, TWILIO_URL};
 use crate::hookbox::{app, github, source};
 use crate::measure::{self, Figures};
@@ -20,6 +20,9 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("ledger", "a payment, a credit in SQLite, a callback", |b| Box::pin(ledger::run(b))).against("ack"),
     #[cfg(feature = "postgres")]
     Scenario::new("postgres", "a ledger beside pgbench; needs postgresql", |b| Box::pin(super::postgres::run(b))),
+    Scenario::new("partners", "callbacks to 10,000 partners, a tenth hanging", |b| Box::pin(partners::callbacks(b)))
+        .against("deliver"),
+    Scenario::new("tokens", "finding a token among 10 and 10,000", |b| Box::pin(partners::tokens(b))),
     #[cfg(feature = "nats")]
     Scenario::new("nats", "into a JetStream stream; needs nats-server", |b| Box::pin(super::nats::run(b)))
         .against("deliver"),

@@ -53,7 +53,7 @@ pub async fn run(bench: &mut Bench) -> Result<()> {
     )?;
     hookbox.start().await?;
 
-    let figures = measure::deliver(&hookbox, bench.load(), events::payments()).await?;
+    let figures = measure::deliver(&hookbox, bench.load(), events::payments(vec![events::SECRET.into()])).await?;
     bench.row(&figures);
     let credited: usize = wallets.query_row("SELECT sum(balance) FROM wallets", [], |row| row.get(0))?;
     let payments = figures.events;

@@ -6,6 +6,7 @@ mod large;
 mod ledger;
 #[cfg(feature = "nats")]
 mod nats;
+mod partners;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod strain;

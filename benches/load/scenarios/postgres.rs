@@ -78,7 +78,8 @@ async fn drain(bench: &Bench, server: &Postgres, script: &str, payments: usize) 
     server.reset()?;
     hookbox.start().await?;
     hookbox.run(&["pause", "wallet"]).await?;
-    let payments = send(&hookbox.endpoint, Load::of(payments), events::payments()).await?.events.len();
+    let payments =
+        send(&hookbox.endpoint, Load::of(payments), events::payments(vec![events::SECRET.into()])).await?.events.len();
 
     let meter = Meter::start(&hookbox);
     hookbox.run(&["resume", "wallet"]).await?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Page, lookup};
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::model::{Delivery, Event, Filter, Name, Reason, Status};
+use crate::model::{Delivery, Event, Filter, Name, Reason, Status, destination_of, split_lane};
 use crate::store::search::Order;
 use crate::store::{self, arrivals, inbox, queue, variants};
 
@@ -124,7 +124,8 @@ impl Change {
         !self.filter.reasons.is_empty() || self.filter.statuses.iter().any(is_of_delivery)
     }
 
-    fn replays(&self, event: &Event, destination: &str) -> bool {
+    fn replays(&self, event: &Event, lane: &str) -> bool {
+        let (destination, partner) = split_lane(lane);
         let (filter, is_named) = (&self.filter, !self.events.is_empty());
         let (status, reason) = match delivery(event, destination) {
             Some(delivery) => (delivery.status, delivery.reason),
@@ -133,6 +134,7 @@ impl Change {
         };
         let is_set_aside = matches!(status, Status::Duplicate | Status::Discarded);
         filter.takes_delivery(destination, status, reason)
+            && filter.takes_partner(partner)
             && (!is_set_aside || is_named || filter.statuses.contains(&status))
     }
 
@@ -160,12 +162,16 @@ impl Change {
             for event in events {
                 let open = event.deliveries.iter().filter(|delivery| delivery.status <= Status::Pending);
                 let taken = open.filter(|it| self.filter.takes_delivery(&it.destination, it.status, it.reason));
-                let destinations = taken.map(|delivery| delivery.destination.clone()).collect();
+                let destinations =
+                    taken.filter(|it| self.filter.takes_partner(it.partner.as_deref())).map(Delivery::lane).collect();
                 plan.push((event, destinations));
             }
         } else {
             for (mut destinations, event) in admin.inbox.reroute(&events)?.into_iter().zip(events) {
-                let is_stranded = |it: &Delivery| it.status == Status::Dead && !destinations.contains(&it.destination);
+                let is_stranded = |it: &Delivery| {
+                    it.status == Status::Dead
+                        && destinations.iter().all(|lane| *destination_of(lane) != *it.destination)
+                };
                 let has_nowhere = destinations.is_empty() || event.deliveries.iter().any(is_stranded);
                 unroutable += u64::from(has_nowhere && self.filter.destinations.is_empty());
                 destinations.retain(|destination| self.replays(&event, destination));
@@ -182,7 +188,7 @@ impl Change {
 /// An attempt that is under way cannot be made any sooner. Returns how many were left out.
 fn leave_out_in_flight(admin: &Admin, plan: &mut Plan) -> Result<u64> {
     let in_flight = admin.inbox.store.read(queue::marks::entries)?;
-    let in_flight: BTreeSet<_> = in_flight.iter().map(|entry| (entry.seq, &*entry.destination)).collect();
+    let in_flight: BTreeSet<_> = in_flight.iter().map(|entry| (entry.seq, &*entry.lane)).collect();
     let mut left_out = 0;
     for (event, destinations) in plan {
         let is_pending = |name: &Name| delivery(event, name).is_some_and(|it| it.status == Status::Pending);
@@ -192,8 +198,8 @@ fn leave_out_in_flight(admin: &Admin, plan: &mut Plan) -> Result<u64> {
     Ok(left_out as u64)
 }
 
-fn delivery<'a>(event: &'a Event, destination: &str) -> Option<&'a Delivery> {
-    event.deliveries.iter().find(|delivery| *delivery.destination == *destination)
+fn delivery<'a>(event: &'a Event, lane: &str) -> Option<&'a Delivery> {
+    event.deliveries.iter().find(|delivery| *delivery.destination == *destination_of(lane))
 }
 
 impl Operation for Change {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::admin::{Admin, Error, Result};
 use crate::model::{Event, EventId, Filter, clipped, nearest, printable, unknown_name};
 use crate::store::search::{self, Order};
-use crate::store::{self, Connection, events, keys, totals};
+use crate::store::{self, Connection, events, keys, partners, totals};
 
 /// How many of the latest keys a misspelt one is compared with.
 const SUGGEST_AMONG: usize = 1000;
@@ -26,6 +26,14 @@ impl Admin {
             let counts = store.read(totals::deliveries)?;
             let known = config.destinations.keys().chain(counts.iter().map(|count| &count.destination));
             check("destination", &filter.destinations, known.map(|name| &**name))?;
+        }
+        for name in &filter.partners {
+            if store.read(|db| partners::get(db, name))?.is_none() {
+                return Err(Error::Usage(format!(
+                    "no partner is named `{}`; see `hookbox partner list`",
+                    printable(name)
+                )));
+            }
         }
         Ok(())
     }

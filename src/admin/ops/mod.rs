@@ -9,6 +9,7 @@ mod explain;
 mod grep;
 mod list;
 mod lookup;
+mod partners;
 mod pause;
 mod prune;
 mod refused;
@@ -26,6 +27,7 @@ pub use self::backfill::{RemoteRecords, SourceHistory, SweepStep};
 pub use self::change::{Change, Changed, Verb};
 pub use self::curl::Curl;
 pub use self::list::{List, Page};
+pub use self::partners::{ChangePartner, ListPartners, PartnerChange, PartnerHealth, PartnerRow, PartnerSettings};
 pub use self::pause::{IsBusy, Pause};
 pub use self::prune::Prune;
 pub use self::refused::{Readmit, Refused};
@@ -46,10 +48,12 @@ pub fn run_json(admin: &Admin, name: &str, request: &str) -> Result<Box<RawValue
         Body::NAME => run::<Body>,
         Change::NAME => run::<Change>,
         ConfigFile::NAME => run::<ConfigFile>,
+        ChangePartner::NAME => run::<ChangePartner>,
         Curl::NAME => run::<Curl>,
         Invite::NAME => run::<Invite>,
         IsBusy::NAME => run::<IsBusy>,
         List::NAME => run::<List>,
+        ListPartners::NAME => run::<ListPartners>,
         Pause::NAME => run::<Pause>,
         Prune::NAME => run::<Prune>,
         Readmit::NAME => run::<Readmit>,

@@ -46,6 +46,12 @@ impl Operation for IsBusy {
     type Output = bool;
 
     fn run(self, admin: &Admin) -> Result<bool> {
-        Ok(admin.inbox.activity.board().destinations.get(&*self.destination).is_some_and(|health| health.is_busy))
+        Ok(admin
+            .inbox
+            .activity
+            .board()
+            .destinations
+            .get(&*self.destination)
+            .is_some_and(|health| health.is_busy || health.in_flight > 0))
     }
 }

@@ -5,13 +5,13 @@ use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use serde::Serialize;
 use serde_json::json;
 
 use super::query::Query;
-use super::{attachment, blocking, complete, guard, status_of};
+use super::{attachment, blocking, complete, guard, partners, status_of};
 use crate::admin::ops::{List, Pause, Show, States, Status, Verb};
 use crate::admin::{self, Admin, Error, Operation};
 use crate::model::{Filter, unknown_name};
@@ -35,17 +35,20 @@ pub fn router(admin: Admin) -> Router {
         .route("/discard", post(change).layer(Extension(Verb::Discard)))
         .route("/destinations/{name}/pause", post(pause).layer(Extension(true)))
         .route("/destinations/{name}/resume", post(pause).layer(Extension(false)))
+        .route("/partners", get(partners::list))
+        .route("/partners/{name}", put(partners::put).delete(partners::remove))
+        .route("/partners/{name}/rotate", post(partners::rotate))
         .fallback(async || failure(StatusCode::NOT_FOUND, "there is no such route; docs/api.md lists them"))
         .method_not_allowed_fallback(async || {
-            failure(StatusCode::METHOD_NOT_ALLOWED, "read with GET, and change with POST")
+            failure(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; docs/api.md lists them")
         })
         .layer(from_fn_with_state(admin.clone(), require_token))
         .with_state(admin)
 }
 
-struct Failure(Error);
+pub(super) struct Failure(Error);
 
-type Answer = Result<Response, Failure>;
+pub(super) type Answer = Result<Response, Failure>;
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -74,7 +77,7 @@ async fn require_token(State(admin): State<Admin>, request: Request, next: Next)
     ([(header::WWW_AUTHENTICATE, "Bearer")], failure(StatusCode::UNAUTHORIZED, advice)).into_response()
 }
 
-async fn answer<T: Serialize>(work: impl FnOnce() -> admin::Result<T> + Send + 'static) -> Answer {
+pub(super) async fn answer<T: Serialize>(work: impl FnOnce() -> admin::Result<T> + Send + 'static) -> Answer {
     Ok(blocking(move || Ok(Json(work()?).into_response())).await?)
 }
 

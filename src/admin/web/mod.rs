@@ -13,6 +13,7 @@ mod guard;
 mod lists;
 mod overview;
 mod page;
+mod partners;
 mod query;
 mod text;
 
@@ -38,6 +39,7 @@ pub fn router(admin: Admin) -> Router {
         .route("/events/{event}/body", get(event::download))
         .route("/dead", get(lists::dead))
         .route("/refusals", get(lists::refusals))
+        .route("/partners", get(partners::show))
         .route("/states", get(lists::states))
         .route("/actions", get(lists::actions))
         .route("/replay", get(change::confirm).post(change::apply).layer(Extension(Verb::Replay)))

@@ -10,11 +10,12 @@ use super::{assets, blocking, status_of, text};
 use crate::admin::{Admin, Error, Result};
 use crate::model::local;
 
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
     ("/", "Overview"),
     ("/events", "Events"),
     ("/dead", "Dead letters"),
     ("/refusals", "Refusals"),
+    ("/partners", "Partners"),
     ("/states", "States"),
     ("/actions", "Actions"),
 ];
@@ -40,6 +41,7 @@ struct Frame<'a, P: Page> {
     section: &'static str,
     title: String,
     dead: u64,
+    has_partners: bool,
     /// What the change that led here did.
     notice: Option<String>,
     zone: String,
@@ -47,9 +49,9 @@ struct Frame<'a, P: Page> {
 
 #[derive(Template)]
 #[template(config = "src/admin/web/askama.toml", path = "error.html")]
-struct Sorry(Error);
+struct ErrorPage(Error);
 
-impl Page for Sorry {
+impl Page for ErrorPage {
     const SECTION: &str = "";
 
     fn title(&self) -> Option<String> {
@@ -85,6 +87,7 @@ fn framed<P: Page>(admin: &Admin, query: &Query, page: &P) -> Response {
         title: page.title().unwrap_or_else(|| section.to_owned()),
         // An error page must show even when the database cannot be read.
         dead: admin.dead_counts().map_or(0, |counts| counts.values().sum()),
+        has_partners: admin.inbox.config().has_partners(),
         notice: notice(query),
         zone: local(admin.inbox.store.now()).strftime("%Z").to_string(),
     };
@@ -100,7 +103,7 @@ pub async fn render<P: Page>(
     let rendered = blocking(move || {
         Ok(match gather(&admin, &query) {
             Ok(page) => framed(&admin, &query, &page),
-            Err(error) => framed(&admin, &query, &Sorry(error)),
+            Err(error) => framed(&admin, &query, &ErrorPage(error)),
         })
     });
     rendered.await.unwrap_or_else(|error| (status_of(&error), error.to_string()).into_response())
@@ -109,7 +112,7 @@ pub async fn render<P: Page>(
 pub async fn or_error(admin: Admin, result: Result<impl IntoResponse>) -> Response {
     match result.map(IntoResponse::into_response) {
         Ok(response) => response,
-        Err(error) => render(admin, Query::default(), |_, _| Ok(Sorry(error))).await,
+        Err(error) => render(admin, Query::default(), |_, _| Ok(ErrorPage(error))).await,
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) fn problems(it: &DestinationStatus, now: Timestamp) -> impl Iterator<
     let texts = [
         (DOWN, down(it, now)),
         (FAILING, failing(it, now)),
-        (DEAD, dead(it)),
+        (DEAD, dead(it).filter(|_| !it.are_dead_only_counted)),
         (BEHIND, behind(it, now)),
         (ORPHANED, orphaned(it)),
     ];

@@ -1,4 +1,4 @@
-//! One destination: what it has in flight, whether it can be reached, and what may happen next.
+//! One destination, or one partner of one: what it has in flight, whether it can be reached, and what may happen next.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -112,7 +112,7 @@ impl Lane {
         let in_flight = self.flights.len();
         let slot_at = match in_flight {
             _ if in_flight >= self.limits.concurrency => None,
-            _ if in_flight >= self.window && !is_out => Some(self.last_start + SLOW_ATTEMPT),
+            _ if in_flight >= self.window && !is_out => (!self.is_partners()).then_some(self.last_start + SLOW_ATTEMPT),
             _ => Some(now),
         };
         match wanted_at.zip(slot_at).map(|(wanted_at, slot_at)| wanted_at.max(slot_at).max(self.pace.opens_at())) {
@@ -134,6 +134,10 @@ impl Lane {
             retries_first: self.retries_first,
             failure: None,
         }))
+    }
+
+    pub fn is_partners(&self) -> bool {
+        self.limits.is_partners
     }
 
     /// Without `wait_when_down`, trouble is reported and holds nothing back.
@@ -266,6 +270,9 @@ impl Lane {
                     }
                 };
                 self.outage.strike(now, strike, false);
+                if self.is_partners() {
+                    self.window = 1;
+                }
             }
             // Connections that fail together are one failure.
             Signal::Unreachable(cause) if self.link == Link::Open => self.fail_link(now, cause, false),

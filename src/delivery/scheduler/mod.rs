@@ -29,6 +29,9 @@ pub use self::signal::Signal;
 pub use crate::activity::Cause as Down;
 use crate::model::Name;
 
+/// The most attempts that all partners together have in flight. They also leave half of the descriptors.
+const MOST_FOR_PARTNERS: usize = 4096;
+
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub concurrency: usize,
@@ -38,6 +41,8 @@ pub struct Limits {
     pub longest_probe_gap: Duration,
     /// The most that a `Retry-After` may hold the lane.
     pub longest_hold: Duration,
+    /// It is one of many partners' lanes, so it gets little for as long as it does not answer.
+    pub is_partners: bool,
 }
 
 /// What an attempt carries: an event by its seq, or a volatile state by its row.
@@ -133,6 +138,7 @@ pub struct Scheduler {
     recovered: Vec<Name>,
     memory: Memory,
     free_descriptors: usize,
+    free_for_partners: usize,
 }
 
 struct Scheduled {
@@ -153,6 +159,7 @@ impl Scheduler {
             recovered: Vec::new(),
             memory: Memory::default(),
             free_descriptors: descriptors.max(1),
+            free_for_partners: (descriptors / 2).clamp(1, MOST_FOR_PARTNERS),
         }
     }
 
@@ -183,6 +190,7 @@ impl Scheduler {
         }
         if lane.flights.len() < in_flight {
             self.free_descriptors += 1;
+            self.free_for_partners += usize::from(lane.is_partners());
             self.feed_starved();
         }
         self.recovered.extend(has_recovered.then(|| name.clone()));
@@ -249,12 +257,14 @@ impl Scheduler {
     pub fn start(&mut self, now: Instant, name: &Name, start: Start) -> bool {
         let Scheduled { lane, starved_since, .. } = self.lanes.get_mut(name).expect("it has a claim");
         // A lane takes at most half of what is left, so one that hangs cannot starve the others.
-        let has_descriptor = lane.flights.len() < self.free_descriptors;
+        let for_its_kind = if lane.is_partners() { self.free_for_partners } else { usize::MAX };
+        let has_descriptor = lane.flights.len() < self.free_descriptors.min(for_its_kind);
         let may_go_large = self.first_in_line.as_ref().is_none_or(|first| first == name);
         match has_descriptor.then(|| self.memory.take(now, start.cost, lane.flights.is_empty(), may_go_large)) {
             Some(Ok(())) => {
                 *starved_since = None;
                 self.free_descriptors -= 1;
+                self.free_for_partners -= usize::from(lane.is_partners());
                 lane.started(now, start);
                 true
             }

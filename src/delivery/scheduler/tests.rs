@@ -107,6 +107,7 @@ impl World {
                     wait_when_down: true,
                     longest_probe_gap: second,
                     longest_hold: second,
+                    is_partners: **name == *"c",
                 };
                 (lane.limits, lane.task, lane.is_connected, lane.last_start) = (limits, None, false, None);
                 Some(Event::Configured(limits))

@@ -17,7 +17,8 @@ const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 /// The error says why this event cannot be sent there.
 pub fn build(outgoing: &Outgoing, target: &Target) -> Result<Request, Outcome> {
     let mut request = if target.signer.is_some() { outgoing.unsigned()? } else { outgoing.as_sent()? };
-    let is_for_stranger = target.signer.is_some() && outgoing.sender.is_some_and(|sender| sender.is_generic);
+    let is_for_stranger =
+        target.is_partners || (target.signer.is_some() && outgoing.sender.is_some_and(|it| it.is_generic));
     let is_body_changed = request.body.as_ptr() != outgoing.opened.received.request.body.as_ptr();
     remove_hop_headers(&mut request, target, is_body_changed);
     if is_for_stranger {
@@ -26,13 +27,13 @@ pub fn build(outgoing: &Outgoing, target: &Target) -> Result<Request, Outcome> {
     address(&mut request, outgoing, target)?;
     let scheme = set_proxy_headers(&mut request, outgoing, target)?;
     request.remove_headers(|name| {
-        target.remove_headers.contains(name)
-            || (is_for_stranger && !is_for_anyone(name) && !target.pass_headers.contains(name))
+        target.shape.remove_headers.contains(name)
+            || (is_for_stranger && !is_for_anyone(name) && !target.shape.pass_headers.contains(name))
     });
     set_own_headers(&mut request, outgoing, target)?;
 
     let (id, now) = (outgoing.event.id.to_string(), outgoing.now);
-    if let Some(signer) = &target.signer {
+    if let Some(signer) = target.signer_at(now) {
         signer.sign(&mut request, &id, now);
     } else if let Some((sender, credentials)) = outgoing.sender.and_then(|it| Some((it, it.credentials?))) {
         let url = match &target.sign_url {
@@ -42,7 +43,7 @@ pub fn build(outgoing: &Outgoing, target: &Target) -> Result<Request, Outcome> {
         let signing = Signing { url: &url, now, narrowed: !outgoing.event.place.is_whole(), id: &id };
         sender.provider.sign(credentials, &mut request, &signing).map_err(Outcome::Rejected)?;
         // Signing may have put one of them back.
-        request.remove_headers(|name| target.remove_headers.contains(name) && !target.sets(name));
+        request.remove_headers(|name| target.shape.remove_headers.contains(name) && !target.sets(name));
     }
     if !request.body.is_empty() || !matches!(request.method, Method::GET | Method::HEAD) {
         request.headers.insert(CONTENT_LENGTH, request.body.len().into());
@@ -93,7 +94,7 @@ fn address(request: &mut Request, outgoing: &Outgoing, target: &Target) -> Resul
     let joint = if own_query.is_empty() || request.query.is_empty() { "" } else { "&" };
     request.query = format!("{own_query}{joint}{}", utf8_percent_encode(&request.query, UNSENDABLE));
     request.path = path.to_owned();
-    if let Some(method) = &target.method {
+    if let Some(method) = &target.shape.method {
         request.method = method.clone();
     }
     Ok(())
@@ -141,7 +142,7 @@ fn set_own_headers(request: &mut Request, outgoing: &Outgoing, target: &Target) 
     if let Some(credentials) = &target.url.authorization {
         request.headers.insert(AUTHORIZATION, credentials.clone());
     }
-    for (name, text) in &target.headers {
+    for (name, text) in &target.shape.headers {
         let value = match text {
             HeaderText::Fixed(value) => value.clone(),
             HeaderText::Template(template) => {

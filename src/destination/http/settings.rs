@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{HeaderName, HeaderValue, Method};
+use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use super::Application;
+use super::{Application, Link};
 use crate::destination::{Common, Fault, Fields, Kind, Traits, Transport};
 use crate::net::Dialer;
 use crate::net::tls::Trust;
@@ -22,26 +23,39 @@ pub const KEYS: &[&str] =
 struct Settings {
     url: Secret,
     unix_socket: Option<PathBuf>,
+    secret: OneOrMany<Secret>,
+    sign_url: Option<Template>,
+    requests: Requests,
+}
+
+/// The settings that do not depend on the URL.
+pub struct Requests {
     ca: Option<PathBuf>,
-    method: Option<Method>,
+    pub method: Option<Method>,
     headers: BTreeMap<String, Secret>,
     remove_headers: Vec<HeaderName>,
     pass_headers: Vec<HeaderName>,
-    secret: OneOrMany<Secret>,
-    sign_url: Option<Template>,
+}
+
+/// [`Requests`] with their secrets read.
+pub struct Shape {
+    pub method: Option<Method>,
+    pub headers: Vec<(HeaderName, HeaderText)>,
+    pub remove_headers: Vec<HeaderName>,
+    pub pass_headers: Vec<HeaderName>,
 }
 
 /// The settings with their secrets read.
 pub struct Target {
     pub url: Url,
     pub unix_socket: Option<PathBuf>,
-    pub method: Option<Method>,
-    pub headers: Vec<(HeaderName, HeaderText)>,
-    pub remove_headers: Vec<HeaderName>,
-    pub pass_headers: Vec<HeaderName>,
+    pub shape: Arc<Shape>,
     /// Set if the destination has a secret of its own.
     pub signer: Option<StandardSigner>,
+    /// Signs with a partner's old secret too, until this time.
+    pub rotation: Option<Box<(StandardSigner, Timestamp)>>,
     pub sign_url: Option<Template>,
+    pub is_partners: bool,
     is_url_in_the_file: bool,
 }
 
@@ -51,8 +65,31 @@ pub enum HeaderText {
 }
 
 impl Target {
+    pub fn of_partner(
+        url: Url,
+        shape: Arc<Shape>,
+        signer: StandardSigner,
+        rotation: Option<(StandardSigner, Timestamp)>,
+    ) -> Self {
+        let (signer, rotation) = (Some(signer), rotation.map(Box::new));
+        Self {
+            url,
+            unix_socket: None,
+            shape,
+            signer,
+            rotation,
+            sign_url: None,
+            is_partners: true,
+            is_url_in_the_file: false,
+        }
+    }
+
+    pub fn signer_at(&self, now: Timestamp) -> Option<&StandardSigner> {
+        self.rotation.as_deref().filter(|(_, until)| now < *until).map(|(both, _)| both).or(self.signer.as_ref())
+    }
+
     pub fn is_on_this_machine(&self) -> bool {
-        self.unix_socket.is_some() || self.url.site.is_this_machine()
+        !self.is_partners && (self.unix_socket.is_some() || self.url.site.is_this_machine())
     }
 
     /// A chat service's URL, for one, has its secret in the path.
@@ -62,7 +99,8 @@ impl Target {
 
     /// Whether the destination's own settings give this header a value.
     pub fn sets(&self, name: &HeaderName) -> bool {
-        self.headers.iter().any(|(own, _)| own == name) || (name == "authorization" && self.url.authorization.is_some())
+        self.shape.headers.iter().any(|(own, _)| own == name)
+            || (name == "authorization" && self.url.authorization.is_some())
     }
 }
 
@@ -73,14 +111,36 @@ pub fn read(fields: &mut Fields) -> Result<Box<dyn Kind>, Fault> {
     Ok(Box::new(Settings {
         url: fields.take("url")?.expect("it chose this kind"),
         unix_socket: fields.take_path("unix_socket")?,
-        ca: fields.take_path("ca")?,
-        method: fields.take::<Verb>("method")?.map(|verb| verb.0),
-        headers: fields.take("headers")?.unwrap_or_default(),
-        remove_headers: header_names(fields, "remove_headers")?,
-        pass_headers: header_names(fields, "pass_headers")?,
         secret: secret.unwrap_or_default(),
         sign_url: sign_url.map_err(Fault::at("sign_url"))?,
+        requests: Requests::read(fields)?,
     }))
+}
+
+impl Requests {
+    pub fn read(fields: &mut Fields) -> Result<Self, Fault> {
+        Ok(Self {
+            ca: fields.take_path("ca")?,
+            method: fields.take::<Verb>("method")?.map(|verb| verb.0),
+            headers: fields.take("headers")?.unwrap_or_default(),
+            remove_headers: header_names(fields, "remove_headers")?,
+            pass_headers: header_names(fields, "pass_headers")?,
+        })
+    }
+
+    pub fn trust(&self) -> Result<Trust, Fault> {
+        self.ca.as_deref().map_or(Ok(Trust::System), Trust::file).map_err(Fault::at("ca"))
+    }
+
+    pub fn shape(&self, text: &Text) -> Result<Arc<Shape>, Fault> {
+        let headers = self.headers.iter().map(|(name, value)| header(name, value, text));
+        Ok(Arc::new(Shape {
+            method: self.method.clone(),
+            headers: headers.collect::<Result<_, _>>().map_err(Fault::at("headers"))?,
+            remove_headers: self.remove_headers.clone(),
+            pass_headers: self.pass_headers.clone(),
+        }))
+    }
 }
 
 fn header_names(fields: &mut Fields, key: &'static str) -> Result<Vec<HeaderName>, Fault> {
@@ -101,7 +161,7 @@ fn header_name(text: &str) -> Result<HeaderName, String> {
 
 impl Kind for Settings {
     fn traits(&self) -> Traits {
-        let (method, signs_itself) = (self.method.clone(), !self.secret.0.is_empty());
+        let (method, signs_itself) = (self.requests.method.clone(), !self.secret.0.is_empty());
         Traits { takes_states: true, reads_items: false, signs_itself, method, ..Traits::default() }
     }
 
@@ -111,24 +171,25 @@ impl Kind for Settings {
 
     fn open(&self, common: Common, text: &Text) -> Result<Arc<dyn Transport>, Fault> {
         let url: Url = self.url.read(text).and_then(|url| url.expose_secret().parse()).map_err(Fault::at("url"))?;
-        Fault::unless(self.ca.is_none() || url.site.https, "ca", "`ca` is for a URL that starts with https://")?;
-        let trust = self.ca.as_deref().map_or(Ok(Trust::System), Trust::file).map_err(Fault::at("ca"))?;
-        let headers = self.headers.iter().map(|(name, value)| header(name, value, text));
+        Fault::unless(
+            self.requests.ca.is_none() || url.site.https,
+            "ca",
+            "`ca` is for a URL that starts with https://",
+        )?;
         let secrets = self.secret.read(text).map_err(Fault::at("secret"))?;
         let signer = (!secrets.is_empty()).then(|| StandardSigner::new(&secrets)).transpose();
-        let dialer = Dialer::new(url.site.clone(), self.unix_socket.clone(), trust);
+        let dialer = Dialer::new(url.site.clone(), self.unix_socket.clone(), self.requests.trust()?);
         let target = Target {
             url,
             unix_socket: self.unix_socket.clone(),
-            method: self.method.clone(),
-            headers: headers.collect::<Result<_, _>>().map_err(Fault::at("headers"))?,
-            remove_headers: self.remove_headers.clone(),
-            pass_headers: self.pass_headers.clone(),
+            shape: self.requests.shape(text)?,
             signer: signer.map_err(Fault::at("secret"))?,
+            rotation: None,
             sign_url: self.sign_url.clone(),
+            is_partners: false,
             is_url_in_the_file: matches!(self.url, Secret::Inline(_)),
         };
-        Ok(Arc::new(Application::new(target, dialer, common.timeout)))
+        Ok(Arc::new(Application { target, link: Link::new(dialer, common.timeout).into() }))
     }
 }
 

@@ -150,7 +150,7 @@ impl Readmission {
                     (self.events, self.duplicates) = (self.events + receipt.new, self.duplicates + receipt.duplicate);
                     taken.extend(is_whole.then_some(id));
                 }
-                Err(NotStored::TokenReused) => self.still_refused += 1,
+                Err(NotStored::TokenReused | NotStored::KeyReused) => self.still_refused += 1,
                 Err(error) => return Err(error.into()),
             }
         }

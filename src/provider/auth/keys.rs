@@ -27,6 +27,8 @@ pub struct Secrets {
     /// Each token's caller, empty if it has none, and its SHA-256.
     pub token_digests: Vec<(String, [u8; 32])>,
     pub verify_tokens: Vec<SecretString>,
+    /// Partners' tokens are good too, so it needs none of its own.
+    pub has_partners: bool,
 }
 
 /// A source's secrets, ready for use with the provider that made them.
@@ -81,13 +83,16 @@ impl Credentials {
 
 impl Auth {
     pub fn credentials(&self, secrets: Secrets) -> Result<Credentials, Invalid> {
-        let Secrets { secrets, mut token_digests, verify_tokens } = secrets;
+        let Secrets { secrets, mut token_digests, verify_tokens, has_partners } = secrets;
         let takes_token = self.checks.iter().any(Verify::is_token);
         let invalid = |setting, message: &str| Err(Invalid::new(setting, message));
         if !takes_token && !token_digests.is_empty() {
             return invalid("token_sha256", "this provider presents no token: remove `token_sha256`");
         }
-        match (self.is_open(), secrets.is_empty() && token_digests.is_empty()) {
+        if has_partners && !self.checks.first().is_some_and(|check| check.is_token() && check.field.is_empty()) {
+            return invalid("partners", "partners post with a token: set provider = \"token\"");
+        }
+        match (self.is_open(), secrets.is_empty() && token_digests.is_empty() && !has_partners) {
             (true, false) => return invalid("secret", "this provider checks nothing: remove `secret`, or use another"),
             (false, true) if takes_token => return invalid("secret", "set `secret` or `token_sha256`"),
             (false, true) => return invalid("secret", "set `secret`: this provider's requests are verified with one"),

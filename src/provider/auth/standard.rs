@@ -1,6 +1,7 @@
 //! Standard Webhooks, inbound and outbound.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use http::HeaderValue;
 use jiff::Timestamp;
@@ -50,17 +51,20 @@ pub(in crate::provider) fn answer_challenge(credentials: &Credentials, challenge
 
 /// Signs attempts for a destination that has its own secret.
 pub struct StandardSigner {
-    check: Verify,
+    check: &'static Verify,
     keys: Vec<Key>,
 }
 
 impl StandardSigner {
     pub fn new(secrets: &[SecretString]) -> Result<Self, String> {
-        let preset = Preset::builtin("standard").expect("`standard` is built in");
-        let check = super::Auth::new(&preset, &Overrides::default()).map_err(|why| why.message)?.checks.remove(0);
-        let keys: Option<Vec<_>> = secrets.iter().map(|secret| Key::new(&check, secret.expose_secret())).collect();
+        static CHECK: LazyLock<Verify> = LazyLock::new(|| {
+            let preset = Preset::builtin("standard").expect("`standard` is built in");
+            super::Auth::new(&preset, &Overrides::default()).expect("and is valid").checks.remove(0)
+        });
+        let check = &*CHECK;
+        let keys: Option<Vec<_>> = secrets.iter().map(|secret| Key::new(check, secret.expose_secret())).collect();
         let keys = keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
-            let expected = expected_secret(&check);
+            let expected = expected_secret(check);
             format!("the secret is not {expected}: make one with `echo whsec_$(openssl rand -base64 32)`")
         })?;
         Ok(Self { check, keys })
@@ -70,7 +74,7 @@ impl StandardSigner {
     pub fn sign(&self, request: &mut Request, id: &str, now: Timestamp) {
         let signing = Signing { url: "", now, narrowed: false, id };
         set_header(request, &http::HeaderName::from_static("webhook-id"), id)
-            .and_then(|()| signature::sign(&self.check, &self.keys, request, &signing))
+            .and_then(|()| signature::sign(self.check, &self.keys, request, &signing))
             .expect("an event's id fits a header, and this scheme reads neither the URL nor the body's fields");
     }
 }

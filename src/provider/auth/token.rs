@@ -3,6 +3,8 @@
 //! A token in the query is stored as a mark, so that the application gets it the same way again:
 //! `token` if it came only there, and `token=` if the header came too.
 
+use sha2::{Digest, Sha256};
+
 use super::{Auth, Credentials, in_body};
 use crate::model::Request;
 use crate::provider::edit::{change_parameter, set_header, set_parameter};
@@ -106,6 +108,11 @@ fn is_mark(field: &str, name: &str) -> bool {
 }
 
 impl Auth {
+    pub fn token_digests(&self, scope: &Scope) -> Vec<[u8; 32]> {
+        let tokens = self.checks.iter().filter(|check| check.is_token()).flat_map(|check| readings(check, scope));
+        tokens.map(|token| Sha256::digest(token).into()).collect()
+    }
+
     pub fn mark_query_tokens(&self, request: &mut Request) {
         for (check, name) in self.query_tokens(&request.query) {
             let has_header = check.header.as_ref().is_some_and(|header| request.headers.contains_key(&header.name));

@@ -52,6 +52,7 @@ impl Reader {
         } else {
             xxh3_64(if content.is_empty() { query().as_bytes() } else { &content })
         };
+        let is_unfilled = filled.is_none() && slot.is_none() && rule.key.is_some();
         let key = if filled.is_some() || slot.is_some() {
             filled
         } else if self.is_generic {
@@ -62,6 +63,7 @@ impl Reader {
             Some(content_key(rule, scope, &content, &kind, query()))
         };
         Item {
+            lacks_key: is_unfilled || (self.is_generic && key.is_none()),
             key,
             entity: rule.entity.as_ref().and_then(|entity| entity.render_key(scope)),
             fingerprint,

@@ -3,66 +3,64 @@
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Result;
 
-use super::{DUE_AGAIN, Entry, PENDING, add, condition, entry, marks, order, settle};
-use crate::model::{Event, Name, Reason, Status};
+use super::{DUE_AGAIN, Entry, PENDING, Standing, add, entry, marks, order, settle, standing};
+use crate::model::{Event, Name, Reason, Status, destination_of};
 use crate::store::Tx;
 use crate::store::columns::Millis;
 use crate::store::totals::Condition;
 
 /// How many retries one call of [`hasten_retries`] looks at.
 const PAGE: usize = 500;
+const DISCARDED: Condition = (Status::Discarded, None);
 
-/// Queues `event` for `destination` again, unless that delivery has changed since the revision `through`.
+/// Queues `event` in `lane` again, unless its delivery there has changed since the revision `through`.
 /// Returns whether it did. One that is in flight is left alone.
-pub fn replay(tx: &mut Tx, event: &Event, destination: &Name, through: u64) -> Result<bool> {
-    let row = (event.seq, destination);
-    let replays = match condition(tx, event.seq, destination)? {
+pub fn replay(tx: &mut Tx, event: &Event, lane: &Name, through: u64) -> Result<bool> {
+    let replays = match standing(tx, event.seq, lane)? {
         None if tx.run("UPDATE events SET status = NULL WHERE seq = ?", [event.seq])? == 0 => return Ok(false),
-        None => 0,
-        Some((.., revision)) if revision > through => return Ok(false),
-        Some((PENDING, ..)) if marks::is_marked(tx, event.seq, destination)? => return Ok(false),
-        Some((PENDING, ..)) => {
-            let sql = "UPDATE queue SET phase = iif(phase = 'retry', 'replay', phase), due_at = 0, revision = ?
-                       WHERE seq = ? AND destination = ?";
-            tx.run(sql, (tx.revision()?, event.seq, destination))?;
-            tx.wake(destination);
-            return Ok(true);
-        }
-        Some((before, replays, _)) => {
-            tx.run("DELETE FROM outcomes WHERE seq = ? AND destination = ?", row)?;
-            tx.totals.add(destination, &event.source, before, -1);
-            replays
+        None => 1,
+        Some(Standing { revision, .. }) if revision > through => return Ok(false),
+        Some(Standing { lane, condition: PENDING, .. }) => return hasten(tx, event.seq, &lane),
+        Some(Standing { condition, replays, .. }) => {
+            tx.run("DELETE FROM outcomes WHERE seq = ? AND destination = ?", (event.seq, destination_of(lane)))?;
+            tx.totals.add(lane, &event.source, condition, -1);
+            // If it was discarded in flight, the attempt that is under way stands for the replay.
+            replays + u32::from(condition != DISCARDED || !marks::is_marked(tx, event.seq, lane)?)
         }
     };
-    // If it was discarded in flight, the attempt that is under way stands for the replay.
-    let is_under_way = replays_in_flight(tx, event, destination)?;
-    add(tx, event.seq, destination, &event.source, event.entity.as_deref(), replays + u32::from(!is_under_way))?;
+    add(tx, event.seq, lane, &event.source, event.entity.as_deref(), replays).map(|()| true)
+}
+
+fn hasten(tx: &mut Tx, seq: u64, lane: &Name) -> Result<bool> {
+    if marks::is_marked(tx, seq, lane)? {
+        return Ok(false);
+    }
+    let sql = "UPDATE queue SET phase = iif(phase = 'retry', 'replay', phase), due_at = 0, revision = ?
+               WHERE seq = ? AND lane = ?";
+    tx.run(sql, (tx.revision()?, seq, lane))?;
+    tx.wake(lane);
     Ok(true)
 }
 
-fn replays_in_flight(tx: &Tx, event: &Event, destination: &Name) -> Result<bool> {
-    let was_discarded =
-        event.deliveries.iter().any(|it| it.destination == *destination && it.status == Status::Discarded);
-    Ok(was_discarded && marks::is_marked(tx, event.seq, destination)?)
-}
-
 /// Gives up a dead or pending delivery, unless it has changed since the revision `through`. Returns whether it did.
-pub fn discard(tx: &mut Tx, event: &Event, destination: &Name, through: u64) -> Result<bool> {
-    const DISCARDED: Condition = (Status::Discarded, None);
-    match condition(tx, event.seq, destination)? {
-        Some((.., revision)) if revision > through => Ok(false),
-        Some((before @ (Status::Dead, _), ..)) => {
-            change_outcome(tx, event.seq, destination, &event.source, before, DISCARDED).map(|()| true)
+pub fn discard(tx: &mut Tx, event: &Event, lane: &Name, through: u64) -> Result<bool> {
+    match standing(tx, event.seq, lane)?.filter(|standing| standing.revision <= through) {
+        Some(Standing { condition: before @ (Status::Dead, _), .. }) => {
+            let destination = destination_of(lane).into();
+            change_outcome(tx, event.seq, &destination, &event.source, before, DISCARDED).map(|()| true)
         }
-        Some((PENDING, ..)) => {
-            let Some(entry) = entry(tx, event.seq, destination)? else { return Ok(false) };
-            settle(tx, &entry, DISCARDED)?;
-            order::release_next(tx, destination, entry.entity.as_deref())?;
-            tx.wake(destination);
-            Ok(true)
-        }
+        Some(Standing { lane, condition: PENDING, .. }) => discard_pending(tx, event.seq, &lane),
         _ => Ok(false),
     }
+}
+
+/// Returns whether it was pending.
+pub fn discard_pending(tx: &mut Tx, seq: u64, lane: &Name) -> Result<bool> {
+    let Some(entry) = entry(tx, seq, lane)? else { return Ok(false) };
+    settle(tx, &entry, DISCARDED)?;
+    order::release_next(tx, lane, entry.entity.as_deref())?;
+    tx.wake(lane);
+    Ok(true)
 }
 
 /// Changes the reason of a dead delivery to `unknown`.
@@ -90,8 +88,8 @@ fn change_outcome(
 /// Has a pending delivery count as queued from now.
 pub fn requeue(tx: &Tx, entry: &Entry) -> Result<()> {
     let queued_at = tx.now.max(entry.queued_at + SignedDuration::from_millis(1));
-    let sql = "UPDATE queue SET queued_at = ? WHERE seq = ? AND destination = ?";
-    tx.run(sql, (Millis(queued_at), entry.seq, &entry.destination)).map(drop)
+    let sql = "UPDATE queue SET queued_at = ? WHERE seq = ? AND lane = ?";
+    tx.run(sql, (Millis(queued_at), entry.seq, &entry.lane)).map(drop)
 }
 
 /// Returns whether that changed anything.
@@ -100,36 +98,37 @@ pub fn set_paused(tx: &mut Tx, destination: &Name, paused: bool) -> Result<bool>
         true => "INSERT OR IGNORE INTO pauses (destination) VALUES (?)",
         false => "DELETE FROM pauses WHERE destination = ?",
     };
-    tx.news.pauses.push((destination.clone(), paused));
+    tx.news.has_paused_or_resumed = true;
     Ok(tx.run(sql, [destination])? == 1)
 }
 
 /// Makes due a page of the retries after `after` that a 502, 503 or 504 caused, for a destination that is back.
 /// Returns the seq to go on after, if there may be more.
-pub fn hasten_retries(tx: &mut Tx, destination: &Name, after: u64) -> Result<Option<u64>> {
+pub fn hasten_retries(tx: &mut Tx, lane: &Name, after: u64) -> Result<Option<u64>> {
     let page = "SELECT seq FROM queue INDEXED BY queue_retries
-                WHERE destination = ?1 AND phase = 'retry' AND seq > ?2 ORDER BY seq LIMIT ?3";
-    let values = (destination, after, PAGE);
+                WHERE lane = ?1 AND phase = 'retry' AND seq > ?2 ORDER BY seq LIMIT ?3";
+    let values = (lane, after, PAGE);
     let last = tx.prepare_cached(&format!("SELECT max(seq) FROM ({page})"))?.query_row(values, |row| row.get(0))?;
     let sql = format!(
         "UPDATE queue SET phase = {DUE_AGAIN}, due_at = 0
-         WHERE destination = ?1 AND seq IN ({page}) AND cause GLOB '50[234] *'"
+         WHERE lane = ?1 AND seq IN ({page}) AND cause GLOB '50[234] *'"
     );
     tx.run(&sql, values)?;
-    tx.wake(destination);
+    tx.wake(lane);
     Ok(last)
 }
 
 /// Moves every retry along with a clock that has jumped back.
-pub fn shift_retries(tx: &mut Tx, destination: &Name, jump: SignedDuration) -> Result<()> {
-    let sql = "UPDATE queue SET due_at = due_at + ? WHERE destination = ? AND phase = 'retry'";
-    tx.run(sql, (jump.as_millis() as i64, destination))?;
-    tx.wake(destination);
+pub fn shift_retries(tx: &mut Tx, lane: &Name, jump: SignedDuration) -> Result<()> {
+    let sql = "UPDATE queue SET due_at = due_at + ? WHERE lane = ? AND phase = 'retry'";
+    tx.run(sql, (jump.as_millis() as i64, lane))?;
+    tx.wake(lane);
     Ok(())
 }
 
 /// Brings forward the retries due after `latest`, which only a longer `retry.max` or a faster clock can have set.
-pub fn clamp_retries(tx: &Tx, destination: &Name, latest: Timestamp) -> Result<()> {
-    let sql = "UPDATE queue INDEXED BY queue_by_due SET due_at = ?1 WHERE destination = ?2 AND phase = 'retry' AND due_at > ?1";
-    tx.run(sql, (Millis(latest), destination)).map(drop)
+pub fn clamp_retries(tx: &Tx, lane: &Name, latest: Timestamp) -> Result<()> {
+    let sql =
+        "UPDATE queue INDEXED BY queue_by_due SET due_at = ?1 WHERE lane = ?2 AND phase = 'retry' AND due_at > ?1";
+    tx.run(sql, (Millis(latest), lane)).map(drop)
 }

@@ -13,7 +13,7 @@ use crate::store::columns::{Millis, first, time};
 /// How many deliveries one call of [`unpark`] moves: about a millisecond of the writer's time.
 const PAGE: usize = 500;
 
-/// Which of a destination's deliveries to look through.
+/// Which of a lane's deliveries to look through.
 #[derive(Clone, Copy)]
 pub enum Scan<'a> {
     /// Those of one phase that are due, the longest waiting first.
@@ -30,12 +30,7 @@ pub enum Scan<'a> {
 }
 
 /// Shows `visit` one delivery after another, until it says to stop. It must not change the queue.
-pub fn scan(
-    tx: &Tx,
-    destination: &Name,
-    scan: Scan,
-    mut visit: impl FnMut(Entry) -> Result<ControlFlow<()>>,
-) -> Result<()> {
+pub fn scan(tx: &Tx, lane: &Name, scan: Scan, mut visit: impl FnMut(Entry) -> Result<ControlFlow<()>>) -> Result<()> {
     macro_rules! select {
         ($rest:literal) => {
             concat!("SELECT seq, source, entity, queued_at, attempts, losses, replay FROM queue INDEXED BY ", $rest)
@@ -44,64 +39,62 @@ pub fn scan(
     let now = Millis(tx.now);
     let (sql, values): (_, &[&dyn ToSql]) = match &scan {
         Scan::Oldest(phase) => (
-            select!("queue_by_due WHERE destination = ? AND phase = ? AND due_at <= ? ORDER BY due_at, seq"),
-            &[destination, phase, &now],
+            select!("queue_by_due WHERE lane = ? AND phase = ? AND due_at <= ? ORDER BY due_at, seq"),
+            &[lane, phase, &now],
         ),
         Scan::Newest(phase) => (
-            select!("queue_by_due WHERE destination = ? AND phase = ? AND due_at <= ? ORDER BY due_at DESC, seq DESC"),
-            &[destination, phase, &now],
+            select!("queue_by_due WHERE lane = ? AND phase = ? AND due_at <= ? ORDER BY due_at DESC, seq DESC"),
+            &[lane, phase, &now],
         ),
         Scan::Upcoming => (
-            select!("queue_by_due WHERE destination = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at, seq"),
-            &[destination, &now],
+            select!("queue_by_due WHERE lane = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at, seq"),
+            &[lane, &now],
         ),
-        Scan::OldestParked { source } => (
-            select!("queue_parked WHERE destination = ? AND source = ? AND phase = 'parked' ORDER BY seq"),
-            &[destination, source],
-        ),
+        Scan::OldestParked { source } => {
+            (select!("queue_parked WHERE lane = ? AND source = ? AND phase = 'parked' ORDER BY seq"), &[lane, source])
+        }
         Scan::NewestParked { source } => (
-            select!("queue_parked WHERE destination = ? AND source = ? AND phase = 'parked' ORDER BY seq DESC"),
-            &[destination, source],
+            select!("queue_parked WHERE lane = ? AND source = ? AND phase = 'parked' ORDER BY seq DESC"),
+            &[lane, source],
         ),
     };
     let mut statement = tx.prepare_cached(sql)?;
     let mut rows = statement.query(values)?;
     while let Some(row) = rows.next()?
-        && visit(Entry::read(row, destination)?)?.is_continue()
+        && visit(Entry::read(row, lane)?)?.is_continue()
     {}
     Ok(())
 }
 
 /// `phase` is [`Phase::Behind`] or [`Phase::Parked`].
-pub fn set_aside(tx: &Tx, seq: u64, destination: &str, phase: Phase) -> Result<()> {
-    tx.run("UPDATE queue SET phase = ?, due_at = 0 WHERE seq = ? AND destination = ?", (phase, seq, destination))
-        .map(drop)
+pub fn set_aside(tx: &Tx, seq: u64, lane: &str, phase: Phase) -> Result<()> {
+    tx.run("UPDATE queue SET phase = ?, due_at = 0 WHERE seq = ? AND lane = ?", (phase, seq, lane)).map(drop)
 }
 
 /// Makes a page of parked deliveries due again, from the sources that `may_go`. Returns whether there may be more.
-pub fn unpark(tx: &mut Tx, destination: &Name, may_go: impl Fn(&str) -> bool) -> Result<bool> {
+pub fn unpark(tx: &mut Tx, lane: &Name, may_go: impl Fn(&str) -> bool) -> Result<bool> {
     let next_source =
-        "SELECT source FROM queue INDEXED BY queue_parked WHERE destination = ? AND source > ? AND phase = 'parked'";
+        "SELECT source FROM queue INDEXED BY queue_parked WHERE lane = ? AND source > ? AND phase = 'parked'";
     let mut source = String::new();
-    while let Some(next) = first(tx, next_source, (destination, &source), |row| row.get(0))? {
+    while let Some(next) = first(tx, next_source, (lane, &source), |row| row.get(0))? {
         source = next;
         if may_go(&source) {
             let sql = format!(
-                "UPDATE queue SET phase = {DUE_AGAIN} WHERE destination = ?1 AND seq IN (
+                "UPDATE queue SET phase = {DUE_AGAIN} WHERE lane = ?1 AND seq IN (
                      SELECT seq FROM queue INDEXED BY queue_parked
-                     WHERE destination = ?1 AND source = ?2 AND phase = 'parked' LIMIT ?3)"
+                     WHERE lane = ?1 AND source = ?2 AND phase = 'parked' LIMIT ?3)"
             );
-            tx.run(&sql, (destination, &source, PAGE))?;
-            tx.wake(destination);
+            tx.run(&sql, (lane, &source, PAGE))?;
+            tx.wake(lane);
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-/// When the destination's next retry comes due, leaving out those that already are.
-pub fn next_retry(tx: &Tx, destination: &str) -> Result<Option<Timestamp>> {
+/// When the lane's next retry comes due, leaving out those that already are.
+pub fn next_retry(tx: &Tx, lane: &str) -> Result<Option<Timestamp>> {
     let sql = "SELECT due_at FROM queue INDEXED BY queue_by_due
-               WHERE destination = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at LIMIT 1";
-    first(tx, sql, (destination, Millis(tx.now)), |row| time(row, 0))
+               WHERE lane = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at LIMIT 1";
+    first(tx, sql, (lane, Millis(tx.now)), |row| time(row, 0))
 }

@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, Result};
 
-use super::{add, condition};
+use super::{add, standing};
 use crate::model::Name;
 use crate::store::Tx;
 use crate::store::columns::{all, first, json_array};
@@ -11,29 +11,29 @@ use crate::store::columns::{all, first, json_array};
 /// How many deliveries one commit queues.
 const PAGE: usize = 2_000;
 
-/// Notes that `destination` wants these events. `seqs` are in order.
-pub(in crate::store) fn defer(tx: &Tx, destination: &Name, seqs: &[u64]) -> Result<()> {
+/// Notes that `lane` wants these events. `seqs` are in order.
+pub(in crate::store) fn defer(tx: &Tx, lane: &Name, seqs: &[u64]) -> Result<()> {
     for page in seqs.chunks(PAGE) {
-        let row = (destination, page[0], json_array(page.iter().copied()));
-        tx.run("INSERT INTO fan_outs (destination, first_seq, seqs) VALUES (?, ?, ?)", row)?;
+        let row = (lane, page[0], json_array(page.iter().copied()));
+        tx.run("INSERT INTO fan_outs (lane, first_seq, seqs) VALUES (?, ?, ?)", row)?;
     }
     Ok(())
 }
 
 /// Queues a page of what was deferred. Returns whether there was any.
 pub fn queue_deferred(tx: &mut Tx) -> Result<bool> {
-    let sql = "DELETE FROM fan_outs WHERE id = (SELECT min(id) FROM fan_outs) RETURNING destination, seqs";
-    let Some((destination, seqs)) = first(tx, sql, [], |row| <(Name, String)>::try_from(row))? else {
+    let sql = "DELETE FROM fan_outs WHERE id = (SELECT min(id) FROM fan_outs) RETURNING lane, seqs";
+    let Some((lane, seqs)) = first(tx, sql, [], |row| <(Name, String)>::try_from(row))? else {
         return Ok(false);
     };
     let sql = "SELECT seq, source, entity FROM json_each(?) CROSS JOIN events ON seq = value";
     for (seq, source, entity) in all(tx, sql, [seqs], |row| <(u64, Name, Option<String>)>::try_from(row))? {
         // A replay may have got there first.
-        if condition(tx, seq, &destination)?.is_none() {
-            add(tx, seq, &destination, &source, entity.as_deref(), 0)?;
+        if standing(tx, seq, &lane)?.is_none() {
+            add(tx, seq, &lane, &source, entity.as_deref(), 0)?;
         }
     }
-    tx.wake(&destination);
+    tx.wake(&lane);
     Ok(true)
 }
 

@@ -15,15 +15,17 @@ pub mod order;
 use jiff::Timestamp;
 use rusqlite::{Result, Row};
 
-pub use self::control::{clamp_retries, discard, doubt, hasten_retries, replay, requeue, set_paused, shift_retries};
+pub use self::control::{
+    clamp_retries, discard, discard_pending, doubt, hasten_retries, replay, requeue, set_paused, shift_retries,
+};
 pub use self::due::{Scan, next_retry, scan, set_aside, unpark};
 pub(super) use self::fan_out::defer;
 pub use self::fan_out::{first_deferred, queue_deferred};
-pub use self::inspect::{Holder, entry, holder, oldest_waiting, page, paused};
+pub use self::inspect::{Holder, entry, holder, lanes, oldest_waiting, page, paused, types_waiting};
 use super::Tx;
 use super::columns::{Millis, first, reason_text, time};
 use super::totals::Condition;
-use crate::model::{Name, Next, Status};
+use crate::model::{Name, Next, Status, destination_of, split_lane};
 
 /// Where a pending delivery stands. One that is in flight keeps its phase, and is also in [`marks`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -50,7 +52,7 @@ const PENDING: Condition = (Status::Pending, None);
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub seq: u64,
-    pub destination: Name,
+    pub lane: Name,
     pub source: Name,
     /// The queue has it only if the destination is ordered.
     pub entity: Option<String>,
@@ -68,34 +70,27 @@ impl Entry {
     const COLUMNS: &str = "seq, source, entity, queued_at, attempts, losses, replay";
 
     /// A damaged row is still returned, so that it can become a dead letter and hold nothing up.
-    fn read(row: &Row, destination: &Name) -> Result<Self> {
-        let (seq, destination) = (row.get(0)?, destination.clone());
+    fn read(row: &Row, lane: &Name) -> Result<Self> {
+        let (seq, lane) = (row.get(0)?, lane.clone());
         let source = String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?).as_ref().into();
         let rest = (|| Ok::<_, rusqlite::Error>((row.get(2)?, time(row, 3)?, row.get(4)?, row.get(5)?, row.get(6)?)))();
         let damage = rest.as_ref().err().map(ToString::to_string);
         let (entity, queued_at, attempts, losses, replay) = rest.unwrap_or_default();
-        Ok(Self { seq, destination, source, entity, queued_at, attempts, losses, replay, damage })
+        Ok(Self { seq, lane, source, entity, queued_at, attempts, losses, replay, damage })
     }
 }
 
 /// `replay` is 0 for an arrival.
-pub(super) fn add(
-    tx: &mut Tx,
-    seq: u64,
-    destination: &Name,
-    source: &Name,
-    entity: Option<&str>,
-    replay: u32,
-) -> Result<()> {
+pub(super) fn add(tx: &mut Tx, seq: u64, lane: &Name, source: &Name, entity: Option<&str>, replay: u32) -> Result<()> {
     let phase = if replay == 0 { Phase::Live } else { Phase::Replay };
-    let entity = if entity.is_some() && order::is_ordered(tx, destination)? { entity } else { None };
+    let entity = if entity.is_some() && order::is_ordered(tx, lane)? { entity } else { None };
     tx.run(
-        "INSERT INTO queue (seq, destination, source, entity, phase, due_at, queued_at, attempts, losses, replay, revision)
+        "INSERT INTO queue (seq, lane, source, entity, phase, due_at, queued_at, attempts, losses, replay, revision)
          VALUES (?, ?, ?, ?, ?, 0, ?, 0, 0, ?, ?)",
-        (seq, destination, source, entity, phase, Millis(tx.now), replay, tx.revision()?),
+        (seq, lane, source, entity, phase, Millis(tx.now), replay, tx.revision()?),
     )?;
-    tx.totals.add(destination, source, PENDING, 1);
-    tx.wake(destination);
+    tx.totals.add(lane, source, PENDING, 1);
+    tx.wake(lane);
     Ok(())
 }
 
@@ -104,22 +99,22 @@ pub(super) fn add(
 /// Returns the status that it is left with. That is not what `next` says if it was discarded meanwhile, and `None` if it
 /// has also been pruned.
 pub fn advance(tx: &mut Tx, entry: &Entry, next: Next, cause: Option<&str>) -> Result<Option<Status>> {
-    let Entry { seq, destination, attempts, losses, .. } = entry;
+    let Entry { seq, lane, attempts, losses, .. } = entry;
     let (status, is_queued) = match next {
         Next::Delivered => (Status::Delivered, settle(tx, entry, (Status::Delivered, None))?),
         Next::Dead(reason) => (Status::Dead, settle(tx, entry, (Status::Dead, Some(reason)))?),
         Next::Wait(delay) if delay.is_zero() => {
-            let sql = "UPDATE queue SET losses = ?, cause = ? WHERE seq = ? AND destination = ?";
-            (Status::Pending, tx.run(sql, (losses, cause, seq, destination))? == 1)
+            let sql = "UPDATE queue SET losses = ?, cause = ? WHERE seq = ? AND lane = ?";
+            (Status::Pending, tx.run(sql, (losses, cause, seq, lane))? == 1)
         }
         Next::Retry(delay) | Next::Wait(delay) => {
             let sql = "UPDATE queue SET phase = 'retry', due_at = ?, attempts = ?, losses = ?, cause = ?
-                       WHERE seq = ? AND destination = ?";
-            (Status::Pending, tx.run(sql, (Millis(tx.now + delay), attempts, losses, cause, seq, destination))? == 1)
+                       WHERE seq = ? AND lane = ?";
+            (Status::Pending, tx.run(sql, (Millis(tx.now + delay), attempts, losses, cause, seq, lane))? == 1)
         }
     };
-    order::release_next(tx, destination, entry.entity.as_deref())?;
-    tx.wake(destination);
+    order::release_next(tx, lane, entry.entity.as_deref())?;
+    tx.wake(lane);
     if is_queued { Ok(Some(status)) } else { advance_discarded(tx, entry, next) }
 }
 
@@ -128,33 +123,45 @@ fn advance_discarded(tx: &mut Tx, entry: &Entry, next: Next) -> Result<Option<St
     let status = if next == Next::Delivered { Status::Delivered } else { Status::Discarded };
     let sql = "UPDATE outcomes SET status = ?, attempts = ?, revision = ?
                WHERE seq = ? AND destination = ? AND status = 'discarded'";
-    if tx.run(sql, (status, entry.attempts, tx.revision()?, entry.seq, &entry.destination))? == 0 {
+    if tx.run(sql, (status, entry.attempts, tx.revision()?, entry.seq, destination_of(&entry.lane)))? == 0 {
         return Ok(None);
     }
-    tx.totals.add(&entry.destination, &entry.source, (Status::Discarded, None), -1);
-    tx.totals.add(&entry.destination, &entry.source, (status, None), 1);
+    tx.totals.add(&entry.lane, &entry.source, (Status::Discarded, None), -1);
+    tx.totals.add(&entry.lane, &entry.source, (status, None), 1);
     Ok(Some(status))
 }
 
 /// Moves a delivery from the queue to the outcomes. Returns whether it was in the queue.
 fn settle(tx: &mut Tx, entry: &Entry, (status, reason): Condition) -> Result<bool> {
-    let Entry { seq, destination, source, attempts, replay, .. } = entry;
-    if tx.run("DELETE FROM queue WHERE seq = ? AND destination = ?", (seq, destination))? == 0 {
+    let Entry { seq, lane, source, attempts, replay, .. } = entry;
+    if tx.run("DELETE FROM queue WHERE seq = ? AND lane = ?", (seq, lane))? == 0 {
         return Ok(false);
     }
+    let (destination, partner) = split_lane(lane);
     tx.run(
-        "INSERT INTO outcomes (seq, destination, status, reason, attempts, replay, revision) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (seq, destination, status, reason_text(reason), attempts, replay, tx.revision()?),
+        "INSERT INTO outcomes (seq, destination, partner, status, reason, attempts, replay, revision)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (seq, destination, partner.unwrap_or(""), status, reason_text(reason), attempts, replay, tx.revision()?),
     )?;
-    tx.totals.add(destination, source, PENDING, -1);
-    tx.totals.add(destination, source, (status, reason), 1);
+    tx.totals.add(lane, source, PENDING, -1);
+    tx.totals.add(lane, source, (status, reason), 1);
     Ok(true)
 }
 
-/// A delivery's condition, replays and revision, whether or not it is pending.
-fn condition(tx: &Tx, seq: u64, destination: &str) -> Result<Option<(Condition, u32, u64)>> {
-    let sql = "SELECT status, reason, replay, revision FROM deliveries WHERE seq = ? AND destination = ?";
-    first(tx, sql, (seq, destination), |row| {
-        Ok(((row.get(0)?, super::columns::reason(row, 1)?), row.get(2)?, row.get(3)?))
+/// An event's delivery to one destination, whether or not it is pending.
+struct Standing {
+    lane: Name,
+    condition: Condition,
+    replays: u32,
+    revision: u64,
+}
+
+/// By the destination of `lane`, whichever partner the delivery is for.
+fn standing(tx: &Tx, seq: u64, lane: &str) -> Result<Option<Standing>> {
+    let sql = "SELECT destination || iif(partner = '', '', '/') || partner, status, reason, replay, revision
+               FROM deliveries WHERE seq = ? AND destination = ?";
+    first(tx, sql, (seq, destination_of(lane)), |row| {
+        let condition = (row.get(1)?, super::columns::reason(row, 2)?);
+        Ok(Standing { lane: row.get(0)?, condition, replays: row.get(3)?, revision: row.get(4)? })
     })
 }
