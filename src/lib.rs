@@ -14,21 +14,21 @@
 //! - [`template`]: text with parts in braces, and the JSON reader behind them. Pure.
 //! - [`model`]: the words, as types.
 
-pub mod activity;
-pub mod admin;
-pub mod backfill;
-pub mod chores;
+mod activity;
+mod admin;
+mod backfill;
+mod chores;
 pub mod cli;
 pub mod config;
-pub mod delivery;
-pub mod destination;
-pub mod inbox;
-pub mod ingest;
+mod delivery;
+mod destination;
+mod inbox;
+mod ingest;
 pub mod model;
-pub mod net;
+mod net;
 pub mod provider;
-pub mod route;
+mod route;
 pub mod server;
-pub mod setting;
-pub mod store;
+mod setting;
+mod store;
 pub mod template;

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use crate::events::SECRET;
 use crate::process::Process;
 use crate::server::Server;
-use crate::upstream::PATIENCE;
+use crate::upstream::LONGEST_WAIT;
 
 /// Deliveries at a time, here and in the peers.
 pub const CONCURRENCY: usize = 32;
@@ -110,7 +110,7 @@ impl Hookbox {
         let started = Instant::now();
         let mut child = self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let mut lines = BufReader::new(child.stdout.take().expect("it is piped")).lines();
-        let line = timeout(PATIENCE, spawn_blocking(move || lines.next().map(|_| started.elapsed()))).await;
+        let line = timeout(LONGEST_WAIT, spawn_blocking(move || lines.next().map(|_| started.elapsed()))).await;
         child.kill()?;
         child.wait()?;
         line??.with_context(|| format!("hookbox {} printed nothing", arguments.join(" ")))

@@ -15,7 +15,7 @@ use crate::events::Id;
 use crate::http::Connection;
 
 /// How long silence must last before missing events count as lost.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(20);
 /// How long to listen for repeats once everything has come.
 const AFTERMATH: Duration = Duration::from_millis(300);
 
@@ -69,7 +69,7 @@ impl Upstream {
             let mut arrivals = self.shared.arrivals.borrow_mut();
             let silence = arrivals.last().map_or(called, |(_, at)| called.max(*at)).elapsed();
             let repeating_without_end = arrivals.len() > 3 * expected;
-            if repeating_without_end || silence > if arrivals.len() < expected { PATIENCE } else { AFTERMATH } {
+            if repeating_without_end || silence > if arrivals.len() < expected { LONGEST_WAIT } else { AFTERMATH } {
                 return std::mem::take(&mut arrivals);
             }
         }

@@ -12,12 +12,12 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-pub use self::feed::{Feed, News, Note};
+pub use self::feed::{Feed, Note};
 pub use self::refusals::{Refusal, Refusals};
 pub use self::symptoms::{Fingerprints, Rejecting, STRAYS, Stray, Symptoms};
 use crate::model::{ALERT_SOURCE, Attempt, Name, Next, Status, Tally, rough};
 
-/// The topic in [`Board::troubles`] for a reload that did not take full effect.
+/// The topic in [`Statistics::troubles`] for a reload that did not take full effect.
 pub const RELOAD_TOPIC: &str = "config.reload";
 /// The same for a reload that was refused.
 pub const REJECTED_TOPIC: &str = "config.rejected";
@@ -32,12 +32,12 @@ pub struct Activity {
     pub acknowledgement_seconds: Histogram,
     /// From an event's arrival to its delivery, replays aside.
     pub delivery_seconds: Histogram,
-    board: Mutex<Board>,
+    statistics: Mutex<Statistics>,
 }
 
 /// Every key is a configured name or a fixed word, so no sender can make this grow.
 #[derive(Default)]
-pub struct Board {
+pub struct Statistics {
     /// Since the database was created.
     pub tallies: BTreeMap<Name, Tally>,
     /// A source is here, if only with zeros, while the database lacks any of its counts or symptoms.
@@ -94,7 +94,7 @@ impl Health {
     }
 }
 
-impl Board {
+impl Statistics {
     pub fn count(&mut self, source: &Name, more: Tally) {
         for tallies in [&mut self.tallies, &mut self.unsaved] {
             tallies.entry(source.clone()).or_default().add(&more);
@@ -116,7 +116,7 @@ impl Board {
     }
 }
 
-/// It goes back on the board if it is dropped before it is [saved](Self::saved).
+/// It goes back on the statistics if it is dropped before it is [saved](Self::saved).
 pub struct Unsaved {
     pub tallies: BTreeMap<Name, Tally>,
     pub symptoms: BTreeMap<Name, Symptoms>,
@@ -131,10 +131,10 @@ impl Unsaved {
 
 impl Drop for Unsaved {
     fn drop(&mut self) {
-        let mut board = self.activity.board();
+        let mut statistics = self.activity.statistics();
         for (source, mut tally) in std::mem::take(&mut self.tallies) {
-            tally.add(&board.unsaved.remove(&source).unwrap_or_default());
-            board.unsaved.insert(source, tally);
+            tally.add(&statistics.unsaved.remove(&source).unwrap_or_default());
+            statistics.unsaved.insert(source, tally);
         }
     }
 }
@@ -145,71 +145,71 @@ impl Activity {
             feed: Feed::default(),
             acknowledgement_seconds: Histogram::new(exponential_buckets(0.0005, 2.0, 14)),
             delivery_seconds: Histogram::new(exponential_buckets(0.001, 4.0, 13)),
-            board: Mutex::new(Board { tallies, symptoms, ..Board::default() }),
+            statistics: Mutex::new(Statistics { tallies, symptoms, ..Statistics::default() }),
         }
     }
 
     /// Every request passes through this lock, so hold it only to copy.
-    pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock()
+    pub fn statistics(&self) -> MutexGuard<'_, Statistics> {
+        self.statistics.lock()
     }
 
     /// An authentic request, or an event from inside, has been committed.
     pub fn stored(&self, source: &Name, result: &'static str, tally: Tally, is_routed: bool) {
-        let mut board = self.board();
-        board.count(source, tally);
-        *board.requests.entry((Some(source.clone()), result)).or_default() += 1;
-        let symptoms = board.symptoms_of(source);
+        let mut statistics = self.statistics();
+        statistics.count(source, tally);
+        *statistics.requests.entry((Some(source.clone()), result)).or_default() += 1;
+        let symptoms = statistics.symptoms_of(source);
         tally.last_seen_at.into_iter().for_each(|at| symptoms.authentic(at));
         symptoms.stored(&tally, is_routed);
-        drop(board);
+        drop(statistics);
         self.feed.announce_events();
     }
 
     /// Events that backfill fetched have been committed.
     pub fn fetched(&self, source: &Name, tally: Tally) {
-        self.board().count(source, tally);
+        self.statistics().count(source, tally);
         self.feed.announce_events();
     }
 
     pub fn shook_hands(&self, source: &Name, at: Timestamp) {
-        let mut board = self.board();
-        *board.requests.entry((Some(source.clone()), "handshake")).or_default() += 1;
-        board.symptoms_of(source).authentic(at);
+        let mut statistics = self.statistics();
+        *statistics.requests.entry((Some(source.clone()), "handshake")).or_default() += 1;
+        statistics.symptoms_of(source).authentic(at);
     }
 
     /// A request that is signed as those of `source` are has come to a path that no source has.
     pub fn strayed(&self, source: &Name, stray: Stray) {
-        self.board().symptoms_of(source).strayed(stray);
+        self.statistics().symptoms_of(source).strayed(stray);
     }
 
     pub fn reconfigured(&self, source: &Name, settings: Fingerprints) {
-        let mut board = self.board();
-        let is_known = board.symptoms.contains_key(source);
-        if board.symptoms.entry(source.clone()).or_default().reconfigure(settings) && is_known {
-            board.symptoms_of(source);
+        let mut statistics = self.statistics();
+        let is_known = statistics.symptoms.contains_key(source);
+        if statistics.symptoms.entry(source.clone()).or_default().reconfigure(settings) && is_known {
+            statistics.symptoms_of(source);
         }
     }
 
     /// The counts and symptoms that have not been written to the database yet.
     pub fn take_unsaved(self: &Arc<Self>) -> Unsaved {
-        let mut board = self.board();
-        let tallies = std::mem::take(&mut board.unsaved);
-        let symptoms = tallies.keys().filter_map(|name| Some((name.clone(), board.symptoms.get(name)?.clone())));
+        let mut statistics = self.statistics();
+        let tallies = std::mem::take(&mut statistics.unsaved);
+        let symptoms = tallies.keys().filter_map(|name| Some((name.clone(), statistics.symptoms.get(name)?.clone())));
         Unsaved { symptoms: symptoms.collect(), tallies, activity: self.clone() }
     }
 
     pub fn refused(&self, refusal: Refusal) {
-        let mut board = self.board();
+        let mut statistics = self.statistics();
         let result = if refusal.status == 503 { "unavailable" } else { "refused" };
-        *board.requests.entry((refusal.source.clone(), result)).or_default() += 1;
-        board.refusals.add(refusal.clone());
+        *statistics.requests.entry((refusal.source.clone(), result)).or_default() += 1;
+        statistics.refusals.add(refusal.clone());
         if let Some(source) = &refusal.source {
-            board.count(source, Tally { refused: 1, ..Tally::default() });
+            statistics.count(source, Tally { refused: 1, ..Tally::default() });
             if refusal.is_rejection() {
-                board.symptoms_of(source).rejected(&refusal);
+                statistics.symptoms_of(source).rejected(&refusal);
             }
-            drop(board);
+            drop(statistics);
             tracing::warn!("source {source}: answered {} to {}: {}", refusal.status, refusal.client, refusal.cause);
         }
         self.feed.add(|| Note::Refusal(refusal));
@@ -230,31 +230,31 @@ impl Activity {
                 "dead"
             }
         };
-        let mut board = self.board();
-        *board.attempts.entry((destination.clone(), result)).or_default() += 1;
+        let mut statistics = self.statistics();
+        *statistics.attempts.entry((destination.clone(), result)).or_default() += 1;
         if next != Next::Delivered {
-            board.count(source, Tally { failed: 1, ..Tally::default() });
+            statistics.count(source, Tally { failed: 1, ..Tally::default() });
         }
         if status == Status::Dead && **source != *ALERT_SOURCE {
-            board.health(destination).deaths += 1;
+            statistics.health(destination).deaths += 1;
         }
-        drop(board);
+        drop(statistics);
         self.feed.add(|| Note::Attempt { seq, attempt, next, status });
     }
 
     /// A volatile value was sent and not taken. It is not sent again.
     pub fn state_dropped(&self, source: &Name, destination: &Name, cause: &str) {
         tracing::warn!("a state of {source} was not taken by {destination}: {cause}");
-        let mut board = self.board();
-        let (count, last_cause) = &mut board.health(destination).dropped_states;
+        let mut statistics = self.statistics();
+        let (count, last_cause) = &mut statistics.health(destination).dropped_states;
         (*count, *last_cause) = (*count + 1, cause.to_owned());
     }
 
     /// Records, or with `None` clears, something wrong with the server itself.
     pub fn set_trouble(&self, topic: &'static str, text: Option<String>) {
         match text {
-            Some(text) => self.board().troubles.insert(topic, text),
-            None => self.board().troubles.remove(topic),
+            Some(text) => self.statistics().troubles.insert(topic, text),
+            None => self.statistics().troubles.remove(topic),
         };
     }
 }

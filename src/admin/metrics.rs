@@ -48,9 +48,9 @@ impl Metrics {
 pub fn render(admin: &Admin) -> anyhow::Result<String> {
     let activity = &admin.inbox.activity;
     let snapshot = Snapshot::take(&admin.inbox, admin.server.map(|server| server.started_at))?;
-    let board = activity.board();
-    let (mut requests, mut attempts) = (board.requests.clone(), board.attempts.clone());
-    drop(board);
+    let statistics = activity.statistics();
+    let (mut requests, mut attempts) = (statistics.requests.clone(), statistics.attempts.clone());
+    drop(statistics);
     // Prometheus sees no rise in a series that first appears above zero.
     for source in snapshot.sources.iter().map(|source| Some(source.name.clone())).chain([None]) {
         let results = ["refused", "unavailable", "accepted", "duplicate", "handshake"];

@@ -34,11 +34,11 @@ const TIDY_EVERY: Duration = Duration::from_mins(1);
 pub struct Chores(Vec<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 /// Ends when [`Chores`] is dropped.
-struct Shift(Receiver<()>);
+struct StopSignal(Receiver<()>);
 
-impl Shift {
+impl StopSignal {
     /// Returns whether to go on.
-    fn rest(&self, duration: Duration) -> bool {
+    fn sleep(&self, duration: Duration) -> bool {
         self.0.recv_timeout(duration) == Err(RecvTimeoutError::Timeout)
     }
 }
@@ -48,7 +48,7 @@ impl Chores {
         let (pulse, resumed) = Pulse::start(inbox, started_at)?;
         let mut alerts = Alerts::default();
         resumed.iter().for_each(|resumed| alerts.fold(resumed, 1));
-        let watching = spawn("watch", inbox, move |inbox, shift| watch(inbox, shift, started_at, alerts, pulse))?;
+        let watching = spawn("watch", inbox, move |inbox, stop| watch(inbox, stop, started_at, alerts, pulse))?;
         Ok(Self(vec![watching, spawn("retention", inbox, prune)?]))
     }
 }
@@ -56,10 +56,10 @@ impl Chores {
 fn spawn(
     name: &str,
     inbox: &Arc<Inbox>,
-    chore: impl FnOnce(&Inbox, &Shift) + Send + 'static,
+    chore: impl FnOnce(&Inbox, &StopSignal) + Send + 'static,
 ) -> std::io::Result<(mpsc::Sender<()>, JoinHandle<()>)> {
-    let ((stop, shift), inbox) = (mpsc::channel(), inbox.clone());
-    let thread = thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &Shift(shift)))?;
+    let ((stop, stop), inbox) = (mpsc::channel(), inbox.clone());
+    let thread = thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &StopSignal(stop)))?;
     Ok((stop, thread))
 }
 
@@ -72,10 +72,10 @@ impl Drop for Chores {
     }
 }
 
-fn watch(inbox: &Inbox, shift: &Shift, started_at: Timestamp, mut alerts: Alerts, mut pulse: Pulse) {
+fn watch(inbox: &Inbox, stop: &StopSignal, started_at: Timestamp, mut alerts: Alerts, mut pulse: Pulse) {
     let (mut clocks, mut tidied) = (Clocks(started_at, Instant::now()), Instant::now());
     let (mut next_look, mut remembered) = (Instant::now(), Instant::now());
-    while shift.rest(TICK) {
+    while stop.sleep(TICK) {
         let started = Instant::now();
         let jump = clocks.jump(inbox);
         if jump < SignedDuration::from_secs(-2) {
@@ -122,17 +122,17 @@ fn log_failure(result: anyhow::Result<()>) {
 /// Also finds out when a database that could not be written can be again, with no webhook to try it.
 /// Returns whether there was anything to save.
 fn save_tallies(inbox: &Inbox) -> bool {
-    let is_due = inbox.activity.board().has_unsaved() || inbox.store.failure().is_some();
+    let is_due = inbox.activity.statistics().has_unsaved() || inbox.store.failure().is_some();
     if is_due {
-        // What cannot be saved now stays on the board.
+        // What cannot be saved now stays on the statistics.
         let _ = inbox.save_tallies().wait();
     }
     is_due
 }
 
-fn prune(inbox: &Inbox, shift: &Shift) {
+fn prune(inbox: &Inbox, stop: &StopSignal) {
     let (mut last_pass, mut keys_done, mut was_doubted) = (None::<Instant>, 0, false);
-    while shift.rest(Duration::from_secs(1)) {
+    while stop.sleep(Duration::from_secs(1)) {
         let (config, now) = (inbox.config(), inbox.store.now());
         let trusted = inbox.trusted_now();
         if !std::mem::replace(&mut was_doubted, trusted < now) && trusted < now {
@@ -154,7 +154,7 @@ fn prune(inbox: &Inbox, shift: &Shift) {
                 break;
             }
             // At least half of the writer's time stays with arrivals.
-            if !shift.rest(started.elapsed().min(TICK)) {
+            if !stop.sleep(started.elapsed().min(TICK)) {
                 return;
             }
         }

@@ -78,12 +78,12 @@ impl Snapshot {
     pub fn take(inbox: &Inbox, started_at: Option<Timestamp>) -> anyhow::Result<Self> {
         let (config, dir) = (inbox.config(), inbox.store.dir());
         let (at, no_symptoms) = (inbox.store.now(), Symptoms::default());
-        let board = inbox.activity.board();
+        let statistics = inbox.activity.statistics();
         let sources = config.sources.values().map(|source| {
             let (endpoint, tally) =
-                (source.endpoint.as_ref(), board.tallies.get(&source.name).copied().unwrap_or_default());
+                (source.endpoint.as_ref(), statistics.tallies.get(&source.name).copied().unwrap_or_default());
             let every = endpoint.and_then(|endpoint| endpoint.expect_every);
-            let symptoms = board.symptoms.get(&source.name).unwrap_or(&no_symptoms);
+            let symptoms = statistics.symptoms.get(&source.name).unwrap_or(&no_symptoms);
             SourceStatus {
                 name: source.name.clone(),
                 provider: endpoint.map(|endpoint| endpoint.provider_name.clone()),
@@ -106,10 +106,10 @@ impl Snapshot {
         });
         let mut sources: Vec<SourceStatus> =
             sources.filter(|source| *source.name != *ALERT_SOURCE || !config.alerts().routes.0.is_empty()).collect();
-        let (refusals, health) = (board.refusals.list(), board.destinations.clone());
+        let (refusals, health) = (statistics.refusals.list(), statistics.destinations.clone());
         let mut troubles: BTreeMap<_, _> =
-            board.troubles.iter().map(|(topic, text)| (topic.to_string(), text.clone())).collect();
-        drop(board);
+            statistics.troubles.iter().map(|(topic, text)| (topic.to_string(), text.clone())).collect();
+        drop(statistics);
         troubles.extend(inbox.stall().map(|text| ("server.stalled".into(), format!("{text}. Restart hookbox."))));
         troubles.extend(
             inbox.store.failure().map(|failure| ("store.failing".into(), format!("Webhooks get 503: {failure}."))),

@@ -11,7 +11,7 @@ use crate::admin::Error;
 use crate::admin::ops::{Line, Tail};
 
 /// Between two looks, so that a busy server answers one call for many events.
-const BREATH: Duration = Duration::from_millis(20);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 const WHILE_STOPPED: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
             Err(Error::Interrupted) => {}
             Err(error) => return Err(error.into()),
         }
-        std::thread::sleep(if tail.is_live() { BREATH } else { WHILE_STOPPED });
+        std::thread::sleep(if tail.is_live() { POLL_EVERY } else { WHILE_STOPPED });
     }
     Ok(())
 }

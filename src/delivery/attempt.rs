@@ -1,6 +1,7 @@
 //! One attempt, from its mark to its outcome. This is the only part of a delivery that runs off the writer's thread.
 
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
@@ -8,7 +9,7 @@ use super::conclusion::Conclusion;
 use super::mailbox::{Mailbox, Message};
 use super::scheduler::{Cost, Signal, Subject};
 use crate::config::Settings;
-use crate::destination::{Mark, Outgoing, Transport};
+use crate::destination::{Outgoing, Transport};
 use crate::inbox::Inbox;
 use crate::model::{Clock, Name, Opened, Record, Unreadable};
 use crate::store::queue::Entry;
@@ -50,8 +51,7 @@ pub struct Report {
     /// The event's type.
     pub kind: String,
     pub signal: Signal,
-    /// `None` if its mark was rolled back, so that it never left.
-    pub conclusion: Option<Conclusion>,
+    pub conclusion: Conclusion,
 }
 
 /// Tells the scheduler when an attempt has let go of its memory.
@@ -69,17 +69,13 @@ pub async fn run(
     mut job: Job,
     large: Option<SharedRequest>,
     transport: Arc<dyn Transport>,
-    mark: Arc<Mark>,
     settings: Arc<Settings>,
     shared: Arc<Shared>,
 ) {
+    let (started_at, started) = (shared.clock.now(), Instant::now());
     let lease = Box::new(Lease(job.cost, shared.clone()));
     let destination = settings.config.destination_of(&job.lane).expect("it was claimed under these settings");
-    // A large request is read by another connection, which sees it only after the commit.
-    let may_begin =
-        (super::dispatcher::KNOB[3] > 0 && transport.awaits_mark() && large.is_none()) || mark.wait().await.is_some();
     let opened = match job.request.take() {
-        _ if !may_begin => Err(Unreadable::Unavailable("it could not be marked".into())),
         Some(request) => request.open(&job.record).map(Arc::new),
         None => open_large(&job.record, &large.unwrap_or_default(), &shared).await,
     };
@@ -97,7 +93,6 @@ pub async fn run(
                 now: shared.clock.now(),
                 may_repeat,
                 lease,
-                mark: &mark,
             };
             let outcome = transport.send(outgoing).await;
             let signal = Signal::of(&outcome);
@@ -106,14 +101,13 @@ pub async fn run(
         Err(unreadable) => (unreadable.into(), Signal::Nothing),
     };
     let kind = record.kind.clone();
-    let conclusion = mark.wait().await.map(|left_at| match entry {
+    let conclusion = match entry {
         Some(entry) => {
-            let timing = (shared.clock.now() - left_at.elapsed(), left_at.elapsed());
+            let timing = (started_at, started.elapsed());
             Conclusion::of_attempt(entry, record, outcome, &settings.config, may_repeat, is_early, timing)
         }
         None => Conclusion::of_state(record, outcome),
-    });
-    let signal = if conclusion.is_some() { signal } else { Signal::Nothing };
+    };
     shared.mailbox.put(Message::Ended(Report { lane, transport, subject, kind, signal, conclusion }.into()), true);
 }
 

@@ -16,7 +16,6 @@ use super::mailbox::Message;
 use super::scheduler::{Claim, Ended, Event, Signal, Subject, Task};
 use super::upkeep::Upkeep;
 use crate::activity::{Activity, Cause};
-use crate::destination::Mark;
 use crate::model::{Name, destination_of, split_lane};
 use crate::store::queue::{self, marks, order};
 use crate::store::{self, BatchLimits, Participant, Result, Tx, partners, states};
@@ -50,12 +49,9 @@ pub struct Dispatcher {
 /// What the open transaction has decided. None of it happens unless that commits.
 #[derive(Default)]
 struct Round {
-    /// Lets its attempts leave.
-    mark: Arc<Mark>,
-    /// The lanes for which it has started any.
-    started: BTreeSet<Name>,
-    /// How many of each lane's unrecorded outcomes it has written.
-    recorded: BTreeMap<Name, usize>,
+    jobs: Vec<Job>,
+    /// The lanes whose unrecorded outcomes it has written.
+    recorded: BTreeSet<Name>,
     /// Deliveries that failed in a claim, to be written by the next transaction.
     failed: Vec<(Name, Vec<Conclusion>)>,
     /// The partners that it has changed.
@@ -79,15 +75,8 @@ impl Participant for Dispatcher {
         if !self.has_backlog {
             return usual;
         }
-        let shortest = if self.shared.mailbox.is_awaiting() { commit_time * KNOB[0] / 8 } else { Duration::ZERO };
-        BatchLimits { shortest, longest: (commit_time * KNOB[1] / 8).min(usual.longest).max(shortest) }
-    }
-
-    fn meanwhile(&mut self, tx: &mut Tx) -> Result<()> {
-        if KNOB[2] == 0 {
-            return Ok(());
-        } // TEMP
-        self.catch_up(tx, Instant::now())
+        let shortest = if self.shared.mailbox.is_awaiting() { commit_time / 4 } else { Duration::ZERO };
+        BatchLimits { shortest, longest: (commit_time * 2).min(usual.longest).max(shortest) }
     }
 
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()> {
@@ -118,12 +107,7 @@ impl Participant for Dispatcher {
         let (now, round) = (Instant::now(), std::mem::take(&mut self.round));
         self.shared.mailbox.await_attempts(round.awaited);
         self.has_backlog = round.awaited > 0;
-        let _ = round.mark.set(Some(now));
-
-        self.unrecorded.retain(|lane, conclusions| {
-            conclusions.drain(..round.recorded.get(lane).copied().unwrap_or(0));
-            !conclusions.is_empty()
-        });
+        self.unrecorded.retain(|lane, _| !round.recorded.contains(lane));
         self.retry_at = (!self.unrecorded.is_empty()).then(|| now + RETRY_AFTER);
         for (lane, failed) in round.failed {
             self.unrecorded.entry(lane).or_default().extend(failed);
@@ -131,6 +115,7 @@ impl Participant for Dispatcher {
         for request in self.lanes.scheduler.take_closed(now) {
             self.large_requests.remove(&request);
         }
+        round.jobs.into_iter().for_each(|job| self.spawn_attempt(job));
         self.publish(now);
         if self.stopping.is_some() && self.is_at_rest(now) {
             self.stopping = None;
@@ -139,7 +124,11 @@ impl Participant for Dispatcher {
 
     fn rolled_back(&mut self) {
         let (now, round) = (Instant::now(), std::mem::take(&mut self.round));
-        let _ = round.mark.set(None);
+        for Job { lane, subject, cost, .. } in round.jobs {
+            self.lanes.scheduler.release(now, cost);
+            let ended = Ended { subject, kind: "", is_replay: false, signal: Signal::Nothing };
+            self.lanes.tell(now, &lane, Event::Ended(ended));
+        }
         // A claim that was cut short has not said that it is over.
         self.lanes.touched.iter().for_each(|lane| self.lanes.scheduler.handle(now, lane, Event::Woken));
         self.round.partners = round.partners;
@@ -192,12 +181,9 @@ impl Dispatcher {
             Message::Ended(report) => {
                 let Report { lane, transport, subject, kind, signal, conclusion } = *report;
                 let is_gone = signal == Signal::Refused(StatusCode::GONE) && self.lanes.still_has(&lane, &transport);
-                let is_replay = conclusion.as_ref().is_some_and(Conclusion::is_replay);
-                self.lanes.tell(now, &lane, Event::Ended(Ended { subject, kind: &kind, is_replay, signal }));
-                match conclusion {
-                    Some(conclusion) => self.unrecorded.entry(lane.clone()).or_default().push(conclusion),
-                    None => self.lanes.tell(now, &lane, Event::Woken),
-                }
+                let ended = Ended { subject, kind: &kind, is_replay: conclusion.is_replay(), signal };
+                self.lanes.tell(now, &lane, Event::Ended(ended));
+                self.unrecorded.entry(lane.clone()).or_default().push(conclusion);
                 return split_lane(&lane).1.filter(|_| is_gone).map(Name::from);
             }
             Message::Released(cost) => self.lanes.scheduler.release(now, cost),
@@ -238,15 +224,11 @@ impl Dispatcher {
     /// Each lane's outcomes are written apart, so that one which cannot be fails neither an arrival nor another lane.
     fn record(&mut self, tx: &mut Tx) -> Result<()> {
         for (lane, conclusions) in &self.unrecorded {
-            let new = &conclusions[self.round.recorded.get(lane).copied().unwrap_or(0)..];
-            if new.is_empty() {
-                continue;
-            }
             self.lanes.touched.insert(lane.clone());
-            match tx.isolated(|tx| new.iter().try_for_each(|it| it.record(tx, lane, &self.activity)))? {
+            match tx.isolated(|tx| conclusions.iter().try_for_each(|it| it.record(tx, lane, &self.activity)))? {
                 Ok(()) => {
                     self.faults.remove(lane);
-                    self.round.recorded.insert(lane.clone(), conclusions.len());
+                    self.round.recorded.insert(lane.clone());
                 }
                 Err(error) => _ = self.faults.insert(lane.clone(), fault("record its attempts", &error)),
             }
@@ -254,50 +236,39 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn has_recorded_all(&self, lane: &str) -> bool {
-        self.unrecorded.get(lane).map(Vec::len) == self.round.recorded.get(lane).copied()
-    }
-
     fn claim(&mut self, tx: &Tx, now: Instant, lane: &Name, claim: &Claim) -> Result<()> {
-        let (config, mut jobs, mut failed) = (self.lanes.settings.config.clone(), Vec::new(), Vec::new());
-        let mut claimed = Ok(Some(now + RETRY_AFTER));
-        if self.has_recorded_all(lane) {
-            let (config, scheduler) = (&*config, &mut self.lanes.scheduler);
+        let (jobs_before, mut failed, mut due_at) = (self.round.jobs.len(), Vec::new(), Some(now + RETRY_AFTER));
+        if !self.unrecorded.contains_key(lane) || self.round.recorded.contains(lane) {
+            let (config, scheduler, jobs) =
+                (&self.lanes.settings.config, &mut self.lanes.scheduler, &mut self.round.jobs);
             let destination = config.destination_of(lane).expect("its lane is enabled");
-            let (jobs, failed) = (&mut jobs, &mut failed);
-            claimed = Claimer { now, config, destination, lane, scheduler, jobs, failed }.run(tx, claim);
-            self.faults.remove(lane);
-        }
-        if claimed.as_ref().is_ok_and(|due_at| *due_at == Some(now)) {
-            self.round.awaited += jobs.len();
-        }
-        jobs.into_iter().for_each(|job| self.spawn_attempt(job));
-        let due_at = match claimed {
-            Ok(due_at) => due_at,
-            Err(error) if tx.is_autocommit() => return Err(error),
-            Err(error) => {
-                self.faults.insert(lane.clone(), fault("read its queue", &error));
-                Some(now + RETRY_AFTER)
+            match (Claimer { now, config, destination, lane, scheduler, jobs, failed: &mut failed }).run(tx, claim) {
+                Ok(next) => {
+                    due_at = next;
+                    self.faults.remove(lane);
+                }
+                Err(error) if tx.is_autocommit() => return Err(error),
+                Err(error) => _ = self.faults.insert(lane.clone(), fault("read its queue", &error)),
             }
-        };
+        }
+        if due_at == Some(now) {
+            self.round.awaited += self.round.jobs.len() - jobs_before;
+        }
         self.lanes.scheduler.handle(now, lane, Event::Claimed { due_at, charged: failed.len() });
         self.round.failed.extend((!failed.is_empty()).then(|| (lane.clone(), failed)));
         Ok(())
     }
 
-    /// It gets ready while the transaction is synced, and then leaves.
     fn spawn_attempt(&mut self, job: Job) {
         let large = job.request.is_none().then(|| self.large_requests.entry(job.record.request).or_default().clone());
         let transport = self.lanes.transport(&job.lane).expect("its lane is enabled").clone();
-        self.round.started.insert(job.lane.clone());
-        let (mark, settings) = (self.round.mark.clone(), self.lanes.settings.clone());
-        self.runtime.spawn(attempt::run(job, large, transport, mark, settings, self.shared.clone()));
+        self.runtime.spawn(attempt::run(job, large, transport, self.lanes.settings.clone(), self.shared.clone()));
     }
 
     /// Writes down what each lane has in flight, if that has changed.
     fn mark(&self, tx: &Tx) -> Result<()> {
-        let recorded = self.round.recorded.keys().filter(|lane| !self.round.started.contains(*lane));
-        for lane in self.round.started.iter().chain(recorded).filter(|lane| self.has_recorded_all(lane)) {
+        let started = self.round.jobs.iter().map(|job| &job.lane);
+        for lane in started.chain(&self.round.recorded).collect::<BTreeSet<_>>() {
             let seqs = self.lanes.scheduler.in_flight(lane).filter_map(|(subject, _)| match subject {
                 Subject::Event(seq) => Some(seq),
                 Subject::State(_) => None,
@@ -330,7 +301,7 @@ impl Dispatcher {
 
     /// Of a partner's lane, only its attempts in flight count for its destination.
     fn publish(&mut self, now: Instant) {
-        let mut board = self.activity.board();
+        let mut statistics = self.activity.statistics();
         for lane in std::mem::take(&mut self.lanes.touched) {
             let Some(condition) = self.lanes.scheduler.condition(now, &lane) else { continue };
             let in_flight = (condition.in_flight + self.unrecorded.get(&lane).map_or(0, Vec::len)) as u64;
@@ -339,7 +310,7 @@ impl Dispatcher {
             } else {
                 self.published.remove(&lane)
             };
-            let health = board.health(&destination_of(&lane).into());
+            let health = statistics.health(&destination_of(&lane).into());
             health.in_flight = health.in_flight + in_flight - before.unwrap_or(0);
             if split_lane(&lane).1.is_none() {
                 let fault = self.faults.get(&lane).map(|fault| Cause::Unreachable(fault.clone()));
@@ -354,6 +325,3 @@ impl Dispatcher {
 fn fault(task: &str, error: &store::Error) -> String {
     format!("hookbox cannot {task}: {}", store::explain(error))
 }
-pub static KNOB: std::sync::LazyLock<[u32; 4]> = std::sync::LazyLock::new(|| {
-    [("K0", 2), ("K1", 16), ("K2", 1), ("K3", 1)].map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
-}); // TEMP

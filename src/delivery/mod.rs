@@ -3,7 +3,7 @@
 //! 1. [`dispatcher`] runs last in each of the writer's transactions, and hears that a destination has something due.
 //! 2. [`scheduler`], which is pure, says whether it has room.
 //! 3. [`claim`] takes that much from the queue. The dispatcher marks it, in the transaction that made it due.
-//! 4. [`attempt`] opens the request and hands it to its lane's transport. Nothing leaves until the mark is on disk.
+//! 4. [`attempt`] opens the request once the mark is on disk, and hands it to its lane's transport.
 //! 5. [`retry`] says what follows from the outcome, and [`mailbox`] carries that back to the dispatcher.
 //! 6. [`conclusion`] writes it down, in the transaction that marks the next delivery in its slot.
 //!
@@ -62,7 +62,7 @@ impl Deliveries {
         ));
         runtime.spawn(async move {
             loop {
-                activity.board().delivery_beat = Some(Instant::now());
+                activity.statistics().delivery_beat = Some(Instant::now());
                 tokio::time::sleep(HEARTBEAT).await;
             }
         });

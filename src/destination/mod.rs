@@ -24,7 +24,7 @@ use ::http::Method;
 use futures_util::future::BoxFuture;
 
 pub use self::fields::{Fault, Fields};
-pub use self::outgoing::{Mark, Outgoing, Sender};
+pub use self::outgoing::{Outgoing, Sender};
 use crate::model::{Name, Outcome, Partner, Request};
 use crate::setting::{Secret, Text};
 use crate::template::Template;
@@ -79,11 +79,6 @@ pub trait Transport: Send + Sync {
     /// The transport of one partner's lane, for a kind that calls partners back.
     fn for_partner(&self, _: &Partner) -> Option<Arc<dyn Transport>> {
         None
-    }
-
-    /// Whether `send` awaits [`Outgoing::mark`] itself. It is then called early, and prepares while the mark is synced.
-    fn awaits_mark(&self) -> bool {
-        false
     }
 
     /// The HTTP request that `send` would make, if it makes one.

@@ -1,13 +1,11 @@
 //! An event on its way out: what HTTP, NATS, a script and `show --curl` all start from.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use tokio::sync::SetOnce;
 
 use crate::model::{Opened, Outcome, Record, Request};
 use crate::provider::{Credentials, Provider};
@@ -16,9 +14,6 @@ use crate::template::{Names, Part, Scope, Template};
 
 /// Stands for the memory that an attempt was given. Dropping it lets another attempt have that.
 pub type Lease = Box<dyn Send + Sync>;
-
-/// Set when the commit that marks an attempt is over: to that moment, or to `None` if it failed and nothing may leave.
-pub type Mark = SetOnce<Option<Instant>>;
 
 pub struct Outgoing<'a> {
     pub event: &'a Record,
@@ -33,7 +28,6 @@ pub struct Outgoing<'a> {
     /// Whether sending it twice does no harm.
     pub may_repeat: bool,
     pub lease: Lease,
-    pub mark: &'a Mark,
 }
 
 /// The source that an event came in by.

@@ -58,7 +58,7 @@ impl Inbox {
         let store = Store::open(dir, checkpoints, clock)?;
         let activity = Arc::new(Activity::new(store.read(tallies::all_time)?, store.read(symptoms::load)?));
         for (source, tally) in store.read(tallies::missing)? {
-            activity.board().count(&source, tally);
+            activity.statistics().count(&source, tally);
         }
         let trusted = store.read(inbox::trusted_time)?.unwrap_or_else(|| clock.now());
         let partner_tokens = Arc::<PartnerTokens>::default();
@@ -152,7 +152,7 @@ impl Inbox {
         if busy_for > STALLED_AFTER {
             return Some(format!("a write to the database has been stuck for {}", rough(busy_for)));
         }
-        let quiet_for = self.activity.board().delivery_beat?.elapsed();
+        let quiet_for = self.activity.statistics().delivery_beat?.elapsed();
         (quiet_for > STALLED_AFTER).then(|| format!("delivery has been stuck for {}", rough(quiet_for)))
     }
 

@@ -10,7 +10,10 @@ use crate::store::partners::Token;
 
 /// By digest, so the time that a look-up takes tells nothing about a token.
 #[derive(Default)]
-pub struct PartnerTokens(RwLock<HashMap<[u8; 32], (Name, Option<Timestamp>)>>);
+pub struct PartnerTokens(RwLock<HashMap<[u8; 32], Holder>>);
+
+/// A partner, and the end of the token's life once it has been rotated.
+type Holder = (Name, Option<Timestamp>);
 
 impl PartnerTokens {
     pub fn replace(&self, old: Vec<Token>, new: Vec<Token>) {

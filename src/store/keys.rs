@@ -1,6 +1,6 @@
 //! The keys that tell a repeat from a new item.
 //!
-//! Ids are random, so adding each to an index at once would write a page of its own: more than all the rest of an
+//! Ids are random, so adding each to an index at once would write a page of its own: as much as all the rest of an
 //! event. The latest ids are therefore looked up in memory, and go into `key_index` later, many at a time and in order.
 //! `keys` alone is the truth. Memory is rebuilt from it, and whatever either finds is checked against it.
 

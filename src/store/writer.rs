@@ -37,9 +37,6 @@ pub trait Participant: Send {
     /// How it would like the open batch to end, given what a commit has lately taken.
     fn batch_limits(&self, commit_time: Duration) -> BatchLimits;
 
-    /// It was woken while the batch was open, and may use the wait.
-    fn meanwhile(&mut self, tx: &mut Tx) -> Result<()>;
-
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()>;
 
     /// The transaction is on disk. Nobody else has been told yet.
@@ -174,18 +171,9 @@ impl Intake {
     fn run_batch(&mut self, tx: &mut Tx, first: Option<Job>) -> Result<()> {
         let started = Instant::now();
         first.map_or(Ok(()), |job| job(tx))?;
-        let mut n = 0; // TEMP
         while let Some(message) = self.next(started) {
-            match (self.take(message), &mut self.participant) {
-                (Some(job), _) => {
-                    n += 1;
-                    job(tx)?
-                }
-                (None, Some(participant)) => participant.meanwhile(tx)?,
-                (None, None) => {}
-            }
+            self.take(message).map_or(Ok(()), |job| job(tx))?;
         }
-        TRACE.lock().push((started, n, started.elapsed())); // TEMP
         self.participant.as_mut().map_or(Ok(()), |participant| participant.before_commit(tx))
     }
 
@@ -259,24 +247,9 @@ impl Worker {
         }
         if self.db.total_changes() != changes_before {
             intake.commit_time = (intake.commit_time * 7 + committing.elapsed()) / 8;
-            if !self.shared.is_damaged.load(Ordering::Relaxed) && self.shared.failure.lock().take().is_some() {
-                tracing::info!("writing to the database again");
-            }
+            self.shared.succeed(&self.dir);
         }
         intake.participant.iter_mut().for_each(|participant| participant.committed());
-        {
-            let mut t = TRACE.lock();
-            let (s, n, b) = t.pop().unwrap();
-            if *TRACING {
-                eprintln!(
-                    "T {n} {} {} {} {}",
-                    b.as_micros(),
-                    (committing - s - b).as_micros(),
-                    committing.elapsed().as_micros(),
-                    self.db.total_changes() - changes_before
-                );
-            }
-        } // TEMP
         tx.announce();
         Ok(())
     }
@@ -309,6 +282,14 @@ impl<T> Future for Commit<T> {
 }
 
 impl Shared {
+    /// On a full disk a small write may still fit where a webhook did not, so that proves nothing.
+    fn succeed(&self, dir: &DataDir) {
+        let is_over = |_: &mut WriteFailed| !self.is_damaged.load(Ordering::Relaxed) && dir.free_bytes() > 1 << 20;
+        if self.failure.lock().take_if(is_over).is_some() {
+            tracing::info!("writing to the database again");
+        }
+    }
+
     fn fail(&self, error: &rusqlite::Error) {
         self.is_damaged.fetch_or(error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt), Ordering::Relaxed);
         let failure = WriteFailed(open::explain(error).into());
@@ -321,5 +302,3 @@ impl Shared {
         self.failure.lock().clone().unwrap_or_else(|| WriteFailed("the transaction was rolled back".into()))
     }
 }
-static TRACE: Mutex<Vec<(Instant, u32, Duration)>> = Mutex::new(Vec::new()); // TEMP
-static TRACING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("TRACE").is_ok()); // TEMP

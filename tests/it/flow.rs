@@ -70,7 +70,7 @@ fn a_gateway_that_fails_for_everyone_is_probed_one_event_at_a_time() {
         let _ = held.send(());
         Answer::Hang
     });
-    probes.recv_timeout(PATIENCE).unwrap();
+    probes.recv_timeout(LONGEST_WAIT).unwrap();
     throughout(300, "one probe is in flight", || probes.try_recv().is_err());
     app.release();
     let events = hookbox.settled();

@@ -4,15 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 use std::time::Duration;
 
+use crate::support::ledger::Tokens;
 use crate::support::*;
 
-/// The example, with its ports changed and its first retry brought forward.
-fn ledger(partners: &App) -> (Hookbox, rusqlite::Connection) {
-    let config = include_str!("../../examples/ledger/hookbox.toml")
-        .replace("listen = \"127.0.0.1:8080\"", "")
-        .replace("127.0.0.1:8090", &partners.addr().to_string())
-        .replace("first = \"60s\"", "first = \"20ms\"");
-    let mut hookbox = Hookbox::new(&config);
+fn ledger(partners: &App) -> (Hookbox, rusqlite::Connection, Tokens) {
+    let mut hookbox = Hookbox::new(&ledger::config());
     hookbox.write("credit.sql", include_str!("../../examples/ledger/credit.sql"));
     let wallets = rusqlite::Connection::open(hookbox.path("wallet.db")).unwrap();
     wallets.execute_batch(include_str!("../../examples/ledger/schema.sql")).unwrap();
@@ -20,12 +16,8 @@ fn ledger(partners: &App) -> (Hookbox, rusqlite::Connection) {
         .execute_batch("INSERT INTO wallets (email) VALUES ('0@example.com'), ('1@example.com'), ('2@example.com')")
         .unwrap();
     hookbox.serve();
-    (hookbox, wallets)
-}
-
-fn payment(partner: &str, number: usize, email: &str, amount: &str) -> Request {
-    let body = format!(r#"{{"event":"payment_success","external_id":"{number}","email":"{email}","amount":{amount}}}"#);
-    Request::post("/hooks/payments", body).with("Authorization", format!("Bearer {partner}-demo-token"))
+    let tokens = Tokens::sign_up(&hookbox, partners);
+    (hookbox, wallets, tokens)
 }
 
 fn numbers(wallets: &rusqlite::Connection, query: &str) -> Vec<usize> {
@@ -36,8 +28,9 @@ fn numbers(wallets: &rusqlite::Connection, query: &str) -> Vec<usize> {
 fn five_copies_random_kills_and_a_full_replay_credit_each_payment_once() {
     const PAYMENTS: usize = 120;
     let partners = App::start();
-    let (mut hookbox, wallets) = ledger(&partners);
+    let (mut hookbox, wallets, tokens) = ledger(&partners);
     let (addr, partner) = (hookbox.addr(), |index: usize| ["acme", "globex"][index % 2]);
+    let tokens = &tokens;
     let mut random = fastrand::Rng::with_seed(11);
     // Both partners use each number, and payment `index` is for `index + 1` cents.
     for round in Vec::from_iter(0..PAYMENTS).chunks(12) {
@@ -47,7 +40,7 @@ fn five_copies_random_kills_and_a_full_replay_credit_each_payment_once() {
                     for &index in round {
                         let amount = format!("{}.{:02}", (index + 1) / 100, (index + 1) % 100);
                         let request =
-                            payment(partner(index), index / 2, &format!(" {}@Example.COM ", index % 3), &amount);
+                            tokens.payment(partner(index), index / 2, &format!(" {}@Example.COM ", index % 3), &amount);
                         eventually("it is acknowledged", || {
                             request.send_to(addr).is_ok_and(|answer| answer.status == 200)
                         });
@@ -80,10 +73,10 @@ fn five_copies_random_kills_and_a_full_replay_credit_each_payment_once() {
 #[test]
 fn amounts_are_exact_or_refused_and_the_ledger_cannot_be_rewritten() {
     let partners = App::start();
-    let (hookbox, wallets) = ledger(&partners);
+    let (hookbox, wallets, tokens) = ledger(&partners);
     let (good, bad) = (["1", "0.29", "19.9", "\"1.10\""], ["0", "-5", "1.005", "1e3", "\"ten\"", "null", "\"1.2.3\""]);
     for (number, amount) in good.into_iter().chain(bad).enumerate() {
-        hookbox.accept(&payment("acme", number, "0@example.com", amount));
+        hookbox.accept(&tokens.payment("acme", number, "0@example.com", amount));
     }
     hookbox.settled();
     assert_eq!(numbers(&wallets, "SELECT centicredits FROM ledger ORDER BY external_id"), [1000, 290, 19_900, 1100]);
@@ -98,9 +91,9 @@ fn amounts_are_exact_or_refused_and_the_ledger_cannot_be_rewritten() {
 #[test]
 fn a_callback_that_runs_out_of_attempts_is_dead_and_the_credit_stands() {
     let partners = App::away();
-    let (hookbox, wallets) = ledger(&partners);
-    hookbox.accept(&payment("globex", 1, "1@example.com", "1.00"));
-    let callback = wait_for("the callback is dead", || hookbox.list("--dead --destination globex").pop());
+    let (hookbox, wallets, tokens) = ledger(&partners);
+    hookbox.accept(&tokens.payment("globex", 1, "1@example.com", "1.00"));
+    let callback = wait_for("the callback is dead", || hookbox.list("--dead --partner globex").pop());
     assert_eq!(fate(&callback), "dead (exhausted) after 6");
     assert_eq!(numbers(&wallets, "SELECT centicredits FROM wallets ORDER BY email"), [0, 1000, 0]);
 }

@@ -70,7 +70,7 @@ fn what_cannot_be_parsed_as_http_is_listed_as_a_refusal() {
         (shop_event("a").with("Bad Name", "x").to_bytes(), 400, "header"),
         (shop_event("a").with("Content-Length", "many").to_bytes(), 400, "content-length"),
         (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), 400, "HTTP2"),
-        (with_headers(shop_event("a"), 600).to_bytes(), 431, "over 500 headers"),
+        (with_headers(shop_event("a"), 600).to_bytes(), 431, "over 200 headers"),
     ] {
         let mut connection = Connection::open(hookbox.addr()).unwrap();
         connection.write(&bytes).unwrap();

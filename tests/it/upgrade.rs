@@ -44,7 +44,9 @@ fn a_server_upgrades_it_and_carries_on_where_the_old_one_stopped() {
         assert_eq!(hookbox.event(key)["new"], 0, "{key}");
     }
 
-    ["resume paused", "resume presence", "replay retrying", "replay rejected"].iter().for_each(|it| _ = hookbox.ok(it));
+    ["resume paused", "resume presence", "replay rejected"].iter().for_each(|it| _ = hookbox.ok(it));
+    // Its retry may be due already.
+    hookbox.run("replay --status pending --destination slow");
     let sent = app.wait_for(7);
     let to = |target: &str| Vec::from_iter(sent.iter().filter(|got| got.target == target).map(Received::key));
     assert_eq!((to("/slow"), to("/app")), (vec!["retrying", "behind"], vec!["rejected"]));

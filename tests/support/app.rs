@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{PATIENCE, Port, Request, Response, eventually};
+use super::{LONGEST_WAIT, Port, Request, Response, eventually};
 
 #[derive(Clone, Debug)]
 pub enum Answer {
@@ -273,7 +273,7 @@ impl Shared {
                 Answer::Status(status) => Response::new(status, ""),
                 Answer::Full(response) => response,
                 Answer::Hang => {
-                    self.on_release.wait_while_for(&mut self.released.lock(), |released| !*released, 2 * PATIENCE);
+                    self.on_release.wait_while_for(&mut self.released.lock(), |released| !*released, 2 * LONGEST_WAIT);
                     Response::new(200, "")
                 }
                 Answer::Reset => return reset_on_close(&stream),

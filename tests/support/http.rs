@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use super::{PATIENCE, Value};
+use super::{LONGEST_WAIT, Value};
 
 /// Header lines in their order on the wire.
 #[derive(Clone, Debug, Default)]
@@ -126,10 +126,10 @@ pub struct Connection(BufReader<TcpStream>);
 
 impl Connection {
     pub fn open(addr: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect_timeout(&addr, PATIENCE)?;
+        let stream = TcpStream::connect_timeout(&addr, LONGEST_WAIT)?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(LONGEST_WAIT))?;
+        stream.set_write_timeout(Some(LONGEST_WAIT))?;
         Ok(Self(BufReader::new(stream)))
     }
 

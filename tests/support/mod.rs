@@ -9,6 +9,7 @@ mod app;
 pub mod format_1;
 mod hookbox;
 mod http;
+pub mod ledger;
 mod panel;
 mod port;
 mod process;
@@ -30,7 +31,7 @@ pub use tls::Authority;
 pub use traffic::Traffic;
 
 /// How long anything may take before a test fails. Generous, since only a failing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Waits until `holds` does.
 #[track_caller]
@@ -46,7 +47,7 @@ pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = find() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < LONGEST_WAIT, "gave up waiting until {what}");
         sleep((start.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)));
     }
 }

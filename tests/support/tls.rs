@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
-use super::{PATIENCE, Request};
+use super::{LONGEST_WAIT, Request};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -68,7 +68,7 @@ impl Request {
         config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
         let client = ClientConnection::new(Arc::new(config), name.to_owned().try_into().unwrap()).unwrap();
         let socket = TcpStream::connect(addr)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(LONGEST_WAIT))?;
         let mut stream = StreamOwned::new(client, socket);
         stream.write_all(&self.clone().with("Connection", "close").to_bytes())?;
         let mut answer = String::new();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{PATIENCE, eventually, shop_event};
+use super::{LONGEST_WAIT, eventually, shop_event};
 
 /// Every request, each on a new connection, must get 200. It stops when it is dropped.
 pub struct Traffic {
@@ -18,7 +18,7 @@ pub struct Traffic {
 impl Traffic {
     pub fn start(addr: SocketAddr) -> Self {
         let (sent, stopped) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
-        let deadline = Instant::now() + 2 * PATIENCE;
+        let deadline = Instant::now() + 2 * LONGEST_WAIT;
         let senders = [(); 3].map(|()| {
             let (sent, stopped) = (sent.clone(), stopped.clone());
             thread::spawn(move || {

@@ -59,7 +59,7 @@ impl Browser {
         }
         write!(self.requests, "{request}\0").unwrap();
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE).expect("chromium answers");
+            let mut message = self.messages.recv_timeout(LONGEST_WAIT).expect("chromium answers");
             if message["id"] == self.last_id {
                 return message["result"].take();
             }

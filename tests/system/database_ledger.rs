@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use crate::database_server::*;
+use crate::support::ledger::Tokens;
 use crate::support::*;
 
 on_each_engine!(
@@ -26,21 +27,13 @@ fn wallets(engine: Engine) -> Database {
     database
 }
 
-fn ledger(engine: Engine, url: &str, partners: &App) -> Hookbox {
-    let config = include_str!("../../examples/ledger/hookbox.toml")
-        .replace("listen = \"127.0.0.1:8080\"", "")
-        .replace("sqlite = \"wallet.db\"", &format!("{} = '{url}'", engine.key()))
-        .replace("127.0.0.1:8090", &partners.addr().to_string())
-        .replace("first = \"60s\"", "first = \"20ms\"");
-    let mut hookbox = Hookbox::new(&config);
+fn ledger(engine: Engine, url: &str, partners: &App) -> (Hookbox, Tokens) {
+    let database = format!("{} = '{url}'", engine.key());
+    let mut hookbox = Hookbox::new(&ledger::config().replace("sqlite = \"wallet.db\"", &database));
     hookbox.write("credit.sql", example(engine, "credit.sql"));
     hookbox.serve();
-    hookbox
-}
-
-fn payment(partner: &str, number: usize, email: &str, amount: &str) -> Request {
-    let body = format!(r#"{{"event":"payment_success","external_id":"{number}","email":"{email}","amount":{amount}}}"#);
-    Request::post("/hooks/payments", body).with("Authorization", format!("Bearer {partner}-demo-token"))
+    let tokens = Tokens::sign_up(&hookbox, partners);
+    (hookbox, tokens)
 }
 
 /// A proxy to `server` that cuts two of every [`CYCLE`] commits. Returns its address and its count of commits.
@@ -86,14 +79,17 @@ fn five_copies_kills_restarts_cut_commits_and_a_full_replay_credit_each_payment_
     const PAYMENTS: usize = 120;
     let (mut database, partners) = (wallets(engine), App::start());
     let (proxy, commits) = cut_commits(database.port.addr);
-    let mut hookbox = ledger(engine, &format!("{}?sslmode=disable", database.url_at("app", proxy)), &partners);
+    let (mut hookbox, tokens) =
+        ledger(engine, &format!("{}?sslmode=disable", database.url_at("app", proxy)), &partners);
     let (addr, partner) = (hookbox.addr(), |index: usize| ["acme", "globex"][index % 2]);
+    let tokens = &tokens;
     // Both partners use each number, and payment `index` is for `index + 1` cents.
     for (number, round) in Vec::from_iter(0..PAYMENTS).chunks(20).enumerate() {
         let (before, send) = (commits.load(Ordering::Relaxed), move || {
             for &index in round {
                 let amount = format!("{}.{:02}", (index + 1) / 100, (index + 1) % 100);
-                let request = payment(partner(index), index / 2, &format!(" {}@Example.COM ", index % 3), &amount);
+                let request =
+                    tokens.payment(partner(index), index / 2, &format!(" {}@Example.COM ", index % 3), &amount);
                 eventually("it is acknowledged", || request.send_to(addr).is_ok_and(|answer| answer.status == 200));
             }
         });
@@ -132,11 +128,11 @@ fn five_copies_kills_restarts_cut_commits_and_a_full_replay_credit_each_payment_
 
 fn amounts_are_exact_or_refused_and_the_ledger_cannot_be_rewritten(engine: Engine) {
     let (database, partners) = (wallets(engine), App::start());
-    let hookbox = ledger(engine, &database.url(), &partners);
+    let (hookbox, tokens) = ledger(engine, &database.url(), &partners);
     let (good, bad) =
         (["1", "0.29", "19.9", "\"1.10\""], ["0", "-5", "1.005", "\"NaN\"", "\"ten\"", "null", "\"1.2.3\""]);
     for (number, amount) in good.into_iter().chain(bad).enumerate() {
-        hookbox.accept(&payment("acme", number, "0@example.com", amount));
+        hookbox.accept(&tokens.payment("acme", number, "0@example.com", amount));
     }
     hookbox.settled();
     assert_eq!(database.sql("SELECT centicredits FROM ledger ORDER BY external_id"), ["1000", "290", "19900", "1100"]);

@@ -24,7 +24,7 @@ fn is_acknowledged(hookbox: &Hookbox, request: &Request) -> bool {
 fn send_until_refused(hookbox: &Hookbox, prefix: &str) -> (Vec<String>, String) {
     let mut acknowledged = Vec::new();
     for key in (0..2_000).map(|number| format!("{prefix}-{number}")) {
-        let body = json!({ "id": key, "padding": "x".repeat(20_000) });
+        let body = json!({ "id": key, "padding": sign::base64(Vec::from_iter((0..15_000).map(|_| fastrand::u8(..)))) });
         if !is_acknowledged(hookbox, &Request::post("/hooks/shop", body.to_string())) {
             return (acknowledged, key);
         }

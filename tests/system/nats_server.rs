@@ -126,7 +126,7 @@ impl Bus {
         });
         self.runtime.block_on(async {
             let messages = consumer.messages().await.unwrap().take(count).map(|message| message.unwrap().message);
-            tokio::time::timeout(4 * PATIENCE, messages.collect()).await.unwrap()
+            tokio::time::timeout(4 * LONGEST_WAIT, messages.collect()).await.unwrap()
         })
     }
 

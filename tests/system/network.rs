@@ -60,7 +60,7 @@ fn names_that_are_slow_to_resolve_delay_no_other_destination() {
         let mut hookbox = Hookbox::new(&(shop_to(&app, "") + &slow.collect::<String>()));
         serve_with_names(&mut hookbox, "");
         hookbox.event("first");
-        name_server.set_read_timeout(Some(PATIENCE)).unwrap();
+        name_server.set_read_timeout(Some(LONGEST_WAIT)).unwrap();
         name_server.recv(&mut [0; 512]).unwrap();
         // A large event is read on another thread, which the look-ups must have left free.
         hookbox.post(json!({ "id": "large", "filler": "x".repeat(200_000) }));

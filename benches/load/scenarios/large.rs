@@ -15,7 +15,7 @@ use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{millis, number};
 use crate::sender::{Endpoint, Load, send};
 use crate::server::free_address;
-use crate::upstream::PATIENCE;
+use crate::upstream::LONGEST_WAIT;
 
 pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("stored", "rates, commands and pages with --stored events", |b| Box::pin(stored(b))).against("ack"),
@@ -62,7 +62,7 @@ async fn stored(bench: &mut Bench) -> Result<()> {
     let is_stored = async || anyhow::Ok(hookbox.try_run(&["show", &oldest_batched]).await?.0.status.success());
     ensure!(is_stored().await?, "`show {oldest_batched}` failed before any pruning");
     hookbox.reload(&stored_tables(admin, "1s"))?;
-    let deadline = Instant::now() + 4 * PATIENCE;
+    let deadline = Instant::now() + 4 * LONGEST_WAIT;
     while is_stored().await? {
         ensure!(Instant::now() < deadline, "pruning did not begin");
         sleep(Duration::from_millis(100)).await;

@@ -15,7 +15,7 @@ use crate::measure::{Figures, Meter, rate};
 use crate::process::Process;
 use crate::sender::send;
 use crate::server::{folder, free_address};
-use crate::upstream::PATIENCE;
+use crate::upstream::LONGEST_WAIT;
 
 pub async fn run(bench: &mut Bench) -> Result<()> {
     let (address, folder) = (free_address()?, folder()?);
@@ -40,7 +40,7 @@ pub async fn run(bench: &mut Bench) -> Result<()> {
     let meter = Meter::start(&hookbox);
     let sent = send(&hookbox.endpoint, bench.load(), events::standard()).await?;
     let (acknowledged, mut stored, mut last_change) = (sent.events.len(), 0, Instant::now());
-    while stored < acknowledged && last_change.elapsed() < PATIENCE {
+    while stored < acknowledged && last_change.elapsed() < LONGEST_WAIT {
         tokio::time::sleep(Duration::from_millis(10)).await;
         let count = usize::try_from(stream.info().await?.state.messages)?;
         if count != stored {

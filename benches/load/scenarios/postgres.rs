@@ -20,7 +20,7 @@ use crate::process::Process;
 use crate::report::Bound::AtLeast;
 use crate::sender::{Load, send};
 use crate::server::{folder, free_address};
-use crate::upstream::PATIENCE;
+use crate::upstream::LONGEST_WAIT;
 
 /// Where Debian 12 keeps PostgreSQL's programs.
 const PROGRAMS: &str = "/usr/lib/postgresql/15/bin";
@@ -85,7 +85,7 @@ async fn drain(bench: &Bench, server: &Postgres, script: &str, payments: usize) 
     hookbox.run(&["resume", "wallet"]).await?;
     // Asking costs the server a process, so it is done seldom, and the markers tell the time.
     let (mut applied, mut last_change) = (0, Instant::now());
-    while applied < payments && last_change.elapsed() < PATIENCE {
+    while applied < payments && last_change.elapsed() < LONGEST_WAIT {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let count = server.sql("SELECT count(*) FROM ledger")?.parse()?;
         if count != applied {

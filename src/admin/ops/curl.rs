@@ -3,7 +3,7 @@ use std::os::unix::ffi::OsStrExt;
 use serde::{Deserialize, Serialize};
 
 use crate::admin::{Admin, Error, Operation, Result};
-use crate::destination::{Mark, Outgoing, Preview};
+use crate::destination::{Outgoing, Preview};
 use crate::model::{Outcome, Request};
 use crate::store::events;
 
@@ -29,18 +29,8 @@ impl Operation for Curl {
         let (credentials, opened) = (config.credentials(&event.source).ok(), std::sync::Arc::new(opened));
         let sender = config.sender(&event.source, credentials.as_ref());
         let (queued_at, now, lease) = (event.received_at, store.now(), Box::new(()));
-        let outgoing = Outgoing {
-            event: &event,
-            opened,
-            sender,
-            attempt: 1,
-            replay: 0,
-            queued_at,
-            now,
-            may_repeat: false,
-            lease,
-            mark: &Mark::new(),
-        };
+        let outgoing =
+            Outgoing { event: &event, opened, sender, attempt: 1, replay: 0, queued_at, now, may_repeat: false, lease };
         let deliveries = store.read(|db| events::summary(db, event.seq))?.map_or(Vec::new(), |it| it.deliveries);
         // A destination whose secrets this shell cannot read is passed over.
         let transports =

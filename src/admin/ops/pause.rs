@@ -49,7 +49,7 @@ impl Operation for IsBusy {
         Ok(admin
             .inbox
             .activity
-            .board()
+            .statistics()
             .destinations
             .get(&*self.destination)
             .is_some_and(|health| health.is_busy || health.in_flight > 0))

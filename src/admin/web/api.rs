@@ -40,7 +40,10 @@ pub fn router(admin: Admin) -> Router {
         .route("/partners/{name}/rotate", post(partners::rotate))
         .fallback(async || failure(StatusCode::NOT_FOUND, "there is no such route; docs/api.md lists them"))
         .method_not_allowed_fallback(async || {
-            failure(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; docs/api.md lists them")
+            failure(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "read with GET, and change with POST, or a partner with PUT or DELETE",
+            )
         })
         .layer(from_fn_with_state(admin.clone(), require_token))
         .with_state(admin)

@@ -49,7 +49,7 @@ impl Page for Refusals {
 
 pub async fn refusals(State(admin): State<Admin>, query: Query) -> Response {
     render(admin, query, |Admin { inbox, .. }, _| {
-        let refusals = inbox.activity.board().refusals.list();
+        let refusals = inbox.activity.statistics().refusals.list();
         let mut counts = inbox.refused_counts()?;
         counts.retain(|_, it| it.kept + it.readmitted > 0);
         Ok(Refusals { refusals, counts, latest: inbox.latest_refused(KEPT_SHOWN)? })

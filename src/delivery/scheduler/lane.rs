@@ -48,6 +48,8 @@ pub struct Flight {
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
     Closed,
+    /// It may have connections, but must be probed before it gets another event.
+    Unproven,
     Probing,
     Open,
     /// `is_news` until the deliveries that were due have been charged with it, where `wait_when_down` is off.
@@ -91,7 +93,9 @@ impl Lane {
             (Link::Probing | Link::Closing, _) => Step::Wait(None),
             (Link::Closed, _) if !self.is_enabled => Step::Wait(None),
             _ if !self.is_enabled => at(self.flights.is_empty().then_some(now), Task::Close),
-            (Link::Closed, failure) => at(if failure.is_some() { Some(now) } else { self.due_at }, Task::Probe),
+            (Link::Closed | Link::Unproven, failure) => {
+                at(if failure.is_some() { Some(now) } else { self.due_at }, Task::Probe)
+            }
             (Link::Failed { probe_at, .. }, _) if self.limits.wait_when_down => at(Some(probe_at), Task::Probe),
             (Link::Failed { is_news: true, .. }, Some((cause, _))) => {
                 let room = self.limits.concurrency.min(self.pace.room(now));
@@ -259,6 +263,7 @@ impl Lane {
                 self.pace.refused(now, began, retry_after, self.limits.longest_hold);
             }
             Signal::Failed(failure) => {
+                let was_unanswered = matches!(failure, Failure::NoAnswer(_));
                 let strike = match failure {
                     Failure::NoAnswer(cause) => strike(COSTLY_STRIKES, cause, Backoff::COSTLY),
                     Failure::Unavailable(cause) => strike(1, cause, self.cheap_backoff()),
@@ -272,6 +277,9 @@ impl Lane {
                 self.outage.strike(now, strike, false);
                 if self.is_partners() {
                     self.window = 1;
+                } else if was_unanswered && self.outage.cause().is_some() && self.link == Link::Open {
+                    // A connection may show what is wrong, and costs no event.
+                    self.link = Link::Unproven;
                 }
             }
             // Connections that fail together are one failure.

@@ -76,11 +76,8 @@ impl Transport for Application {
                 Ok(request) => request,
                 Err(outcome) => return outcome,
             };
-            let (may_repeat, now, mark) = (outgoing.may_repeat, outgoing.now, outgoing.mark);
+            let (may_repeat, now) = (outgoing.may_repeat, outgoing.now);
             request.body = outgoing.into_body(request.body);
-            if mark.wait().await.is_none() {
-                return Outcome::Deferred("it could not be marked".into());
-            }
             let is_alone = self.link.in_flight.fetch_add(1, Ordering::Relaxed) == 0;
             let outcome = self.deliver(&mut request, may_repeat, is_alone, now).await;
             self.link.in_flight.fetch_sub(1, Ordering::Relaxed);
@@ -94,10 +91,6 @@ impl Transport for Application {
 
     fn check(&self) -> BoxFuture<'_, Result<Vec<String>, String>> {
         Box::pin(async { self.connect().await.map(|_| Vec::new()) })
-    }
-
-    fn awaits_mark(&self) -> bool {
-        true
     }
 
     fn is_remote(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::support::PATIENCE;
+use crate::support::LONGEST_WAIT;
 
 pub struct Progress {
     what: &'static str,
@@ -18,6 +18,6 @@ impl Progress {
         if value != self.last.0 {
             self.last = (value, Instant::now());
         }
-        assert!(self.last.1.elapsed() < PATIENCE, "gave up waiting until {}: stuck at {value}", self.what);
+        assert!(self.last.1.elapsed() < LONGEST_WAIT, "gave up waiting until {}: stuck at {value}", self.what);
     }
 }
