@@ -58,9 +58,9 @@ fn spawn(
     inbox: &Arc<Inbox>,
     chore: impl FnOnce(&Inbox, &StopSignal) + Send + 'static,
 ) -> std::io::Result<(mpsc::Sender<()>, JoinHandle<()>)> {
-    let ((stop, stop), inbox) = (mpsc::channel(), inbox.clone());
+    let ((stopper, stop), inbox) = (mpsc::channel(), inbox.clone());
     let thread = thread::Builder::new().name(name.into()).spawn(move || chore(&inbox, &StopSignal(stop)))?;
-    Ok((stop, thread))
+    Ok((stopper, thread))
 }
 
 impl Drop for Chores {
