@@ -41,7 +41,7 @@ pub fn app() -> String {
 
 pub struct Hookbox {
     pub server: Server,
-    binary: PathBuf,
+    pub binary: PathBuf,
     /// A command that ends by becoming the server, such as `prlimit`.
     pub wrapper: &'static [&'static str],
 }

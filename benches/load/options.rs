@@ -41,6 +41,9 @@ pub struct Options {
     /// For `payloads`: api.github.com/index.json of the npm package @octokit/webhooks-examples
     #[arg(long, value_name = "FILE")]
     pub payloads: Option<PathBuf>,
+    /// For `upgrade`: the last released hookbox
+    #[arg(long, value_name = "PATH")]
+    pub released: Option<PathBuf>,
     /// The hookbox to measure
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_hookbox"), hide_default_value = true)]
     pub binary: PathBuf,

@@ -22,6 +22,8 @@ use crate::store::{self, BatchLimits, Participant, Result, Tx, partners, states}
 
 /// How long after a failure of the database the same work is tried again.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// On a very fast disk, batches that were cut shorter than this would spend more on commits than on events.
+const SHORTEST_LIMIT: Duration = Duration::from_millis(1);
 
 pub struct Dispatcher {
     lanes: Lanes,
@@ -76,7 +78,7 @@ impl Participant for Dispatcher {
             return usual;
         }
         let shortest = if self.shared.mailbox.is_awaiting() { commit_time / 4 } else { Duration::ZERO };
-        BatchLimits { shortest, longest: (commit_time * 2).min(usual.longest).max(shortest) }
+        BatchLimits { shortest, longest: (commit_time * 2).clamp(SHORTEST_LIMIT, usual.longest).max(shortest) }
     }
 
     fn before_commit(&mut self, tx: &mut Tx) -> Result<()> {

@@ -37,6 +37,7 @@ pub struct Inbox {
     config: RwLock<Arc<Config>>,
     trusted_clock: Mutex<TrustedClock>,
     refused: Refused,
+    queueing: tokio::sync::Mutex<()>,
 }
 
 /// Why a webhook was not stored.
@@ -69,6 +70,7 @@ impl Inbox {
             activity,
             config: config.into(),
             refused: Refused::new(dir),
+            queueing: Default::default(),
             trusted_clock: TrustedClock::new(trusted, Instant::now()).into(),
         })
     }
@@ -127,16 +129,15 @@ impl Inbox {
             let _held = held;
             routed.admit_webhook(tx, min_free, window, activity)
         });
-        // A task of its own, so that it is finished even if the sender hangs up.
-        let queueing = is_deferred.then(|| tokio::spawn(self.clone().queue_deferred()));
-        let receipt = commit.await??;
-        if let Some(queueing) = queueing {
-            let _ = queueing.await;
+        if is_deferred {
+            tokio::spawn(self.clone().queue_deferred());
         }
-        Ok(receipt)
+        commit.await?
     }
 
+    /// One task at a time, so that a commit has at most one page of this.
     async fn queue_deferred(self: Arc<Self>) {
+        let _turn = self.queueing.lock().await;
         loop {
             match self.store.write(queue::queue_deferred).await {
                 Ok(true) => {}

@@ -153,7 +153,7 @@ struct Intake {
     queue: mpsc::Receiver<Message>,
     participant: Option<Box<dyn Participant>>,
     is_stopping: bool,
-    /// A moving average of the commits that wrote something.
+    /// About the least that a commit has lately taken. An average would grow with the batches that it is to limit.
     commit_time: Duration,
 }
 
@@ -246,7 +246,8 @@ impl Worker {
             return Err(Failed::Later);
         }
         if self.db.total_changes() != changes_before {
-            intake.commit_time = (intake.commit_time * 7 + committing.elapsed()) / 8;
+            let took = committing.elapsed();
+            intake.commit_time = took.min((intake.commit_time * 31 + took) / 32);
             self.shared.succeed(&self.dir);
         }
         intake.participant.iter_mut().for_each(|participant| participant.committed());

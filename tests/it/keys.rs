@@ -178,3 +178,22 @@ fn a_key_is_read_from_a_multipart_form() {
     }
     assert_eq!(hookbox.keys(""), ["a+%20b", "c"]);
 }
+
+/// Enough keys that some are indexed, some half indexed and some only in memory at each kill.
+#[test]
+fn every_key_is_known_across_kills_however_far_its_indexing_has_got() {
+    let mut hookbox = Hookbox::start(&format!("{SHOP}split = '/*'"));
+    let batch = |number: u32| json!(Vec::from_iter((0..3_500).map(|item| json!({ "id": format!("{number}-{item}") }))));
+    for number in 0..11 {
+        assert_eq!(hookbox.post(batch(number))["new"], 3_500);
+        if [5, 10].contains(&number) {
+            hookbox.kill();
+            hookbox.serve();
+            assert!((0..=number).all(|earlier| hookbox.post(batch(earlier))["new"] == 0));
+            assert_eq!([0, number].map(|it| hookbox.show(&format!("{it}-0"))["seq"].clone()), [1, number * 3_500 + 1]);
+        }
+    }
+    let db = rusqlite::Connection::open(hookbox.database()).unwrap();
+    let indexed: u32 = db.query_one("SELECT count(*) FROM key_index", [], |row| row.get(0)).unwrap();
+    assert!(indexed > 10_000, "only {indexed} keys are indexed");
+}

@@ -21,6 +21,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("stored", "rates, commands and pages with --stored events", |b| Box::pin(stored(b))).against("ack"),
     Scenario::new("waiting", "memory and draining with --waiting deliveries", |b| Box::pin(waiting(b)))
         .against("deliver"),
+    Scenario::new("upgrade", "a start on what --released stored: --waiting events", |b| Box::pin(upgrade(b))),
 ];
 
 const BATCH: usize = 1_000;
@@ -181,5 +182,21 @@ async fn waiting(bench: &mut Bench) -> Result<()> {
     let growth = bench.report.ratio("waiting, the rest", "waiting, first tenth", |figures| figures.peak_mib);
     bench.report.target("waiting: peak memory, against a tenth of the backlog", growth, AtMost(1.25), "×");
     bench.report.target("waiting: peak memory, draining included", figures.peak_mib, AtMost(32.0), " MiB");
+    Ok(())
+}
+
+/// Half of the events have been delivered, and half are waiting.
+async fn upgrade(bench: &mut Bench) -> Result<()> {
+    let released = bench.options.released.as_ref().context("name hookbox 0.1.0 with --released")?;
+    let mut hookbox = Hookbox::prepare(released, &(whatsapp("bench") + &app())).await?;
+    hookbox.start().await?;
+    let batches = bench.options.waiting / BATCH / 2;
+    measure::deliver(&hookbox, Load::of(batches).connections(4), events::whatsapp(BATCH)).await?;
+    hookbox.run(&["pause", "app"]).await?;
+    send(&hookbox.endpoint, Load::of(batches).connections(4), events::whatsapp(BATCH)).await?;
+    hookbox.stop();
+    hookbox.binary = bench.options.binary.canonicalize()?;
+    let each_million = hookbox.start().await?.as_secs_f64() * 1e6 / (2 * batches * BATCH) as f64;
+    bench.report.target("The upgrade from format 1, for a million events", Some(each_million), AtMost(5.0), " s");
     Ok(())
 }

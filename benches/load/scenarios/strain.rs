@@ -22,7 +22,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("envelopes", "10,000 items with a `match`, or as states", |b| Box::pin(envelopes(b))),
     Scenario::new("wide-batch", "10,000 items to 100 destinations", |b| Box::pin(wide_batch(b))),
     Scenario::new("grep-batch", "search a batch with a 20 MB envelope", |b| Box::pin(grep_batch(b))),
-    Scenario::new("prune-mixed", "prune one of two interleaved sources", |b| Box::pin(prune_mixed(b))),
+    Scenario::new("prune-mixed", "prune two interleaved sources", |b| Box::pin(prune_mixed(b))),
     Scenario::new("routes", "500 sources, each to 500 destinations", |b| Box::pin(routes(b))),
 ];
 
@@ -82,7 +82,7 @@ async fn senders(bench: &mut Bench) -> Result<()> {
 async fn huge(bench: &mut Bench) -> Result<()> {
     let one = Batch { items: 1, padding: 30_000_000, is_gzipped: true };
     let cases = [
-        ("gzipped", one, Load::of(32).connections(8)),
+        ("gzipped", Batch { items: 2, ..one }, Load::of(16).connections(8)),
         ("24 items", Batch { items: 24, is_gzipped: false, ..one }, alone(2)),
         ("16 at once", Batch { is_gzipped: false, ..one }, Load::of(16).connections(16)),
     ];
@@ -145,10 +145,7 @@ async fn prune_mixed(bench: &mut Bench) -> Result<()> {
         let bodies = GitHub { size: 64 << 10, ..GitHub::STANDARD }.events();
         send(&hookbox.endpoint, Load::of(count), events::across_sources(2, bodies)).await?;
         let (before, now) = (hookbox.file("data/hookbox.db").metadata()?.len(), jiff::Timestamp::now().to_string());
-        let mut took = Duration::ZERO;
-        for source in ["bench0", "bench1"] {
-            took += hookbox.run(&["prune", "--source", source, "--before", &now]).await?.1;
-        }
+        let took = hookbox.run(&["prune", "--before", &now]).await?.1;
         let [before, after] = [before as f64, hookbox.size_when_stopped()?].map(|bytes| number(bytes / MIB));
         println!("prune-mixed: from {before} to {after} MiB in {} ms", number(millis(took)));
         times.push(took);

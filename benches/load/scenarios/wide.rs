@@ -14,7 +14,7 @@ use super::{Bench, Scenario};
 use crate::events::{self, CHATS, GitHub, standard};
 use crate::hookbox::{CONCURRENCY, Hookbox, app, destination, github, source};
 use crate::measure::{self, MIB, rate};
-use crate::report::Bound::AtMost;
+use crate::report::Bound::{AtLeast, AtMost};
 use crate::report::{millis, number};
 use crate::sender::{Load, Sent, send};
 
@@ -27,6 +27,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("batch-flood", "1,000-item batches on 64 connections", |b| Box::pin(batch_flood(b))),
     Scenario::new("duplicates", "the same 10,000 events over and over", |b| Box::pin(duplicates(b))),
     Scenario::new("forgeries", "wrong signatures; the rate is of 401s", |b| Box::pin(forgeries(b))),
+    Scenario::new("flood", "real webhooks among forgeries, kept or not", |b| Box::pin(flood(b))),
     Scenario::new("volatile", "typing notices for 1,000 chats", |b| Box::pin(volatile(b))),
     Scenario::new("sources", "200 sources", |b| Box::pin(sources(b))),
     Scenario::new("fan-out", "each event to 20 destinations", |b| Box::pin(fan_out(b))),
@@ -106,6 +107,22 @@ async fn forgeries(bench: &mut Bench) -> Result<()> {
     let forged = GitHub { secret: "a guess", ..GitHub::STANDARD }.events();
     bench.row(&measure::acknowledge(&hookbox, bench.load().expecting(401), forged).await?);
     hookbox.expect_stored(0).await
+}
+
+/// Real webhooks beside a flood of forgeries, which are only refused and then also kept.
+async fn flood(bench: &mut Bench) -> Result<()> {
+    for (label, setting) in [("flood, refused", "keep_refused = 'off'\n"), ("flood, kept", "")] {
+        let hookbox = bench.start(&(setting.to_owned() + &github())).await?;
+        let forged = GitHub { secret: "a guess", ..GitHub::STANDARD }.events();
+        let (real, flood) = tokio::join!(
+            measure::acknowledge(&hookbox, bench.load(), standard()),
+            send(&hookbox.endpoint, bench.load().connections(16).expecting(401), forged)
+        );
+        bench.report.row(label, &flood.and(real)?);
+    }
+    let ratio = bench.report.ratio("flood, kept", "flood, refused", |figures| figures.acknowledged);
+    bench.report.target("Acknowledged in a flood that is kept, against one that is not", ratio, AtLeast(0.9), "×");
+    Ok(())
 }
 
 async fn volatile(bench: &mut Bench) -> Result<()> {

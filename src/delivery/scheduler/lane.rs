@@ -241,6 +241,10 @@ impl Lane {
     /// Returns whether this has ended an outage or a hold.
     pub fn ended(&mut self, now: Instant, Ended { subject, kind, is_replay, signal }: Ended) -> bool {
         let Some(Flight { began, source, .. }) = self.flights.remove(&subject) else { return false };
+        if self.flights.is_empty() {
+            // An empty map keeps its node, which is half of what an idle lane would take.
+            self.flights = BTreeMap::new();
+        }
         let strike = |limit, cause, backoff| Strike { subject, kind, limit, cause, backoff };
         let mut has_recovered = false;
         match signal {
