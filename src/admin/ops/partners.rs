@@ -100,7 +100,8 @@ fn apply(
     let mut issue_token =
         |tx: &Tx| partners::add_token(tx, name, Sha256::digest(changed.token.insert(new_token())).into());
     let (verb, partner) = match (partners::get(tx, name)?, change) {
-        (Some(partner), _) if partner.is_retired => {
+        // A removal that was cut short can be run again.
+        (Some(partner), change) if partner.is_retired && !matches!(change, PartnerChange::Remove) => {
             return Ok(Err(Error::Usage(format!(
                 "`{name}` has been removed, and its name is retired; choose another"
             ))));
