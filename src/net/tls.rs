@@ -41,6 +41,7 @@ impl Trust {
     }
 
     /// As [`file`](Self::file), whichever host a certificate was issued for.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "it is for sslmode=verify-ca"))]
     pub fn file_for_any_name(path: &Path) -> Result<Self, String> {
         Self::listed(path, Names::Ignored)
     }
