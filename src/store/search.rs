@@ -24,6 +24,14 @@ const MOST_TYPES: usize = 10_000;
 /// Counting this far takes a few milliseconds.
 const MOST_COUNTED: i64 = 20_000;
 
+/// The view `deliveries` for the event `e`. SQLite would read all of the view itself for a condition on `e.seq`.
+const DELIVERIES_OF_EVENT: &str = "
+    SELECT substr(lane, 1, instr(lane || '/', '/') - 1) AS destination,
+           substr(lane, instr(lane || '/', '/') + 1) AS partner, 'pending' AS status, '' AS reason
+    FROM queue WHERE queue.seq = e.seq
+    UNION ALL
+    SELECT destination, partner, status, reason FROM outcomes WHERE outcomes.seq = e.seq";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
     OldestFirst,
@@ -234,7 +242,7 @@ fn conditions(filter: &Filter) -> (String, Vec<Value>) {
         let globs = filter.types.iter().flat_map(|pattern| [glob(pattern), format!("*,{},*", glob(pattern))]);
         require(format!("({any})"), globs.map(Value::Text).collect());
     }
-    let mut deliveries = "FROM deliveries d WHERE d.seq = e.seq".to_owned();
+    let mut deliveries = format!("FROM ({DELIVERIES_OF_EVENT}) d WHERE true");
     for (column, names) in [("destination", &filter.destinations), ("partner", &filter.partners)] {
         if !names.is_empty() {
             let _ = write!(deliveries, " AND +d.{column} IN ({})", holes(names.len()));
