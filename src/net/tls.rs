@@ -173,5 +173,7 @@ pub fn read_pem(path: &Path) -> Result<String, String> {
 pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read_pem(path)?.as_bytes()).collect();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
-    chain.ok_or_else(|| format!("{} holds no certificate, or a broken one; it must be in PEM form", path.display()))
+    chain.ok_or_else(|| {
+        format!("{} holds no certificate, or a broken one; it needs whole certificates in PEM form", path.display())
+    })
 }
