@@ -229,6 +229,8 @@ fn a_script_is_not_called_delivered_on_the_strength_of_an_unsynced_commit() {
     hookbox.serve();
     hookbox.event("before");
     hookbox.settled();
+    // Closing an idle connection syncs the ledger's log too, and that sync is not the one to be interrupted.
+    eventually("hookbox lets go of the ledger", || !hookbox.path("disk/wallet.db-wal").exists());
     let _fault = inject(&mut hookbox, "disk/wallet.db-wal", KILL_AT_SYNC);
     is_acknowledged(&hookbox, &shop_event("unsynced"));
     hookbox.wait_for_exit();
