@@ -18,8 +18,8 @@ use crate::config::Settings;
 use crate::inbox::Inbox;
 use crate::model::Unreadable;
 use crate::setting::ConfigError;
-use crate::store::WriteFailed;
 use crate::store::actions::Entry;
+use crate::store::{self, Connection, WriteFailed};
 
 #[derive(Clone)]
 pub struct Admin {
@@ -91,6 +91,12 @@ impl From<Unreadable> for Error {
     }
 }
 
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        store::read_failed(&error).into()
+    }
+}
+
 impl From<WriteFailed> for Error {
     fn from(error: WriteFailed) -> Self {
         Self::Failed(error.to_string())
@@ -98,6 +104,11 @@ impl From<WriteFailed> for Error {
 }
 
 impl Admin {
+    /// Runs `work` on one snapshot. Blocks.
+    fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.inbox.store.read(|db| Ok(work(db)))?
+    }
+
     fn log_entry(&self, id: Option<u64>, action: &'static str, detail: String) -> Entry {
         Entry { id, via: self.via, action, detail }
     }

@@ -22,6 +22,7 @@ use crate::ingest::offered;
 use crate::model::{Clock, counted, printable, rough};
 use crate::setting::ConfigError;
 use crate::store::DataDir;
+use crate::store::renames::stored_names;
 use crate::store::upgrade::{self, Estimate};
 
 const LONG_UPGRADE: Duration = Duration::from_secs(5);
@@ -47,11 +48,9 @@ fn finding(level: Level, subject: impl Into<String>, text: impl Into<String>) ->
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let client = context.client()?;
-    let stored = match recall_names(&client.config) {
-        Err(error) if error.is::<ConfigError>() => return Err(error),
-        // `storage` says why a database cannot be read.
-        stored => stored.unwrap_or_default(),
-    };
+    // `storage` says why a database cannot be read.
+    recall_names(&client.config).or_else(|error| if error.is::<ConfigError>() { Err(error) } else { Ok(()) })?;
+    let stored = stored_names(&client.config.data_dir).unwrap_or_default();
     let settings = Settings::unlock(client.config.clone())?;
     let config = &settings.config;
     let mut findings = vec![finding(Level::Ok, "configuration", config.path().display().to_string())];

@@ -83,6 +83,10 @@ impl Config {
         Ok(())
     }
 
+    pub fn declares_more_than(&self, remembered: &[Rename]) -> bool {
+        self.declared.renames.iter().any(|rename| !remembered.contains(rename))
+    }
+
     pub fn has_recalled(&self) -> bool {
         self.recalled.get().is_some()
     }

@@ -14,7 +14,8 @@ impl Inbox {
     }
 }
 
-fn open(db: &Connection, record: &Record) -> Result<Opened, Unreadable> {
+/// As [`Inbox::open`], inside a read.
+pub fn open(db: &Connection, record: &Record) -> Result<Opened, Unreadable> {
     store::readable(requests::load(db, record.request))?.open(record)
 }
 

@@ -1,29 +1,33 @@
 //! Carrying out `was`: the database follows the configuration's names, and a key is known under any of them.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{Inbox, Routed};
 use crate::config::Config;
 use crate::model::{EventId, Rename, Role};
-use crate::store::renames::{self, StoredNames};
-use crate::store::{self, Store, Tx, keys};
+use crate::store::{self, Store, Tx, keys, renames};
 
 /// Gives `config` the renames that its database remembers, which has to be done before it is put to use.
 /// A former name that it uses again is a `ConfigError`.
-pub fn recall_names(config: &Config) -> anyhow::Result<StoredNames> {
-    let stored = renames::stored_names(&config.data_dir)?;
-    config.recall(stored.renames.clone(), |role, name| stored.of(role).contains(name))?;
-    Ok(stored)
+pub fn recall_names(config: &Config) -> anyhow::Result<()> {
+    recall(config, renames::remembered(&config.data_dir)?, &config.data_dir)
+}
+
+/// Only a new `was` needs the names in `data_dir`. So a damaged page of events cannot keep any other start from going on.
+fn recall(config: &Config, remembered: Vec<Rename>, data_dir: &Path) -> anyhow::Result<()> {
+    let stored = config.declares_more_than(&remembered).then(|| renames::stored_names(data_dir)).transpose()?;
+    Ok(config.recall(remembered, |role, name| stored.as_ref().is_some_and(|it| it.of(role).contains(name)))?)
 }
 
 /// Brings a backup that is being restored up to the present names, even if it is older than a `was` that has since left
 /// the file. If the live database is lost or damaged, the backup's own memory has to do.
 pub fn rename_restored(backup: &Store, config: &Config) -> anyhow::Result<()> {
-    let mut remembered = renames::stored_names(&config.data_dir).map(|live| live.renames).unwrap_or_default();
-    let mut own = renames::stored_names(backup.dir().path())?;
-    own.renames.retain(|it| remembered.iter().all(|live| (live.role, &live.from) != (it.role, &it.from)));
-    remembered.append(&mut own.renames);
-    config.recall(remembered, |role, name| own.of(role).contains(name))?;
+    let mut remembered = renames::remembered(&config.data_dir).unwrap_or_default();
+    let mut own = renames::remembered(backup.dir().path())?;
+    own.retain(|it| remembered.iter().all(|live| (live.role, &live.from) != (it.role, &it.from)));
+    remembered.append(&mut own);
+    recall(config, remembered, backup.dir().path())?;
     while step(backup, config.renames(), false)? {}
     Ok(())
 }

@@ -10,7 +10,6 @@ pub mod listener;
 pub mod offered;
 mod origin;
 mod request_line;
-mod small_file;
 mod verify;
 
 use std::sync::Arc;

@@ -11,9 +11,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use super::small_file;
 use crate::config::Config;
 use crate::model::{elapsed, printable, rough};
+use crate::store::small_file::{self, Durability};
 
 /// Offers for one source. Each client has at most one, so a stranger cannot push the provider's out by sending many.
 const MOST_KEPT: usize = 8;
@@ -55,7 +55,7 @@ pub(super) fn keep(
     offers.retain(|offer| offer.client != client);
     offers.insert(0, Offer { at: now, client, secret: secret.expose_secret().to_owned() });
     offers.truncate(MOST_KEPT);
-    small_file::replace(&path(&config.data_dir, source), &serde_json::to_vec(&offers)?)
+    small_file::replace(&path(&config.data_dir, source), &serde_json::to_vec(&offers)?, Durability::Unsynced)
 }
 
 /// What the operator has to do about a secret that is still to come, each with its source. A text may hold the secret.

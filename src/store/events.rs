@@ -25,6 +25,16 @@ pub struct Relatives {
     pub variants: Vec<u64>,
 }
 
+/// What was unusual about an event's arrival.
+pub struct Provenance {
+    /// Why its body could not be split.
+    pub note: Option<String>,
+    /// When its request first came, if it was refused then.
+    pub refused_at: Option<Timestamp>,
+    /// Backfill got it from the provider's API.
+    pub is_fetched: bool,
+}
+
 pub fn record(db: &Connection, seq: u64) -> Result<Option<Record>> {
     let sql = "SELECT events.id, source, ifnull(caller, ''), key, type, entity, received_at, request, plain_bytes,
                       length(body), instr(headers, CAST('content-encoding:' AS BLOB)) > 0, ranges, item_at, occurred_at
@@ -110,31 +120,30 @@ pub fn is_erased(db: &Connection, seq: u64) -> Result<bool> {
     db.prepare_cached("SELECT 1 FROM events WHERE seq = ? AND erased_at NOTNULL")?.exists([seq])
 }
 
-/// Why the event's body could not be split.
-pub fn note(db: &Connection, seq: u64) -> Result<Option<String>> {
-    Ok(first(db, "SELECT note FROM events WHERE seq = ?", [seq], |row| row.get(0))?.flatten())
-}
-
-/// When the event's request first came, if it was refused then.
-pub fn refused_at(db: &Connection, seq: u64) -> Result<Option<Timestamp>> {
-    Ok(first(db, "SELECT refused_at FROM events WHERE seq = ?", [seq], |row| optional_time(row, 0))?.flatten())
+pub fn provenance(db: &Connection, seq: u64) -> Result<Option<Provenance>> {
+    first(db, "SELECT note, refused_at, fetched IS 1 FROM events WHERE seq = ?", [seq], |row| {
+        Ok(Provenance { note: row.get(0)?, refused_at: optional_time(row, 1)?, is_fetched: row.get(2)? })
+    })
 }
 
 pub fn relatives(db: &Connection, event: &Record) -> Result<Relatives> {
-    let seqs = |sql, of: u64| all(db, sql, (of, MOST_RELATIVES), |row| row.get::<_, u64>(0));
-    let (parent, variant_of) =
-        db.query_row("SELECT parent, variant_of FROM events WHERE seq = ?", [event.seq], |row| row.try_into())?;
-    let mut siblings = seqs(
-        "SELECT seq FROM (SELECT seq, request FROM events WHERE seq >= ?1 LIMIT ?2) WHERE request = ?1",
-        event.request.cast_unsigned(),
-    )?;
+    // A `LIMIT ?` would have SQLite plan each statement afresh, which an export would pay for every event.
+    let seqs = |sql, of: u64| {
+        let mut statement = db.prepare_cached(sql)?;
+        let seqs = statement.query_map([of], |row| row.get::<_, Option<u64>>(0))?;
+        seqs.map_while(Result::transpose).take(MOST_RELATIVES).collect::<Result<Vec<_>>>()
+    };
+    let sql = "SELECT parent, variant_of FROM events WHERE seq = ?";
+    let (parent, variant_of) = db.prepare_cached(sql)?.query_row([event.seq], |row| row.try_into())?;
+    let mut siblings =
+        seqs("SELECT iif(request = ?1, seq, NULL) FROM events WHERE seq >= ?1", event.request.cast_unsigned())?;
     siblings.retain(|seq| *seq != event.seq);
     Ok(Relatives {
         parent,
-        children: seqs("SELECT seq FROM events WHERE parent = ? LIMIT ?", event.seq)?,
+        children: seqs("SELECT seq FROM events WHERE parent = ?", event.seq)?,
         siblings,
         variant_of,
-        variants: seqs("SELECT seq FROM events WHERE variant_of = ? LIMIT ?", event.seq)?,
+        variants: seqs("SELECT seq FROM events WHERE variant_of = ?", event.seq)?,
     })
 }
 

@@ -33,6 +33,7 @@ pub mod replaced;
 pub mod requests;
 pub mod rewrite;
 pub mod search;
+pub mod small_file;
 pub mod states;
 pub mod summaries;
 pub mod sweeps;
@@ -101,7 +102,7 @@ impl Store {
     pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> anyhow::Result<T> {
         let mut reader = self.readers.get().context("cannot open the database for reading")?;
         let snapshot = reader.transaction()?;
-        work(&snapshot).map_err(|error| anyhow::anyhow!("cannot read the database: {}", open::explain(&error)))
+        work(&snapshot).map_err(|error| read_failed(&error))
     }
 
     /// Folds the WAL into the database and empties it, which is when the files get smaller.
@@ -144,6 +145,10 @@ impl Store {
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
+}
+
+pub fn read_failed(error: &Error) -> anyhow::Error {
+    anyhow::anyhow!("cannot read the database: {}", explain(error))
 }
 
 /// Tells a row that is missing or damaged, which no later try will read, from a database that fails for now.

@@ -75,10 +75,6 @@ pub fn mark_fetched(tx: &Tx, first_seq: u64) -> Result<()> {
     tx.run("UPDATE events SET fetched = 1 WHERE seq >= ?", [first_seq]).map(drop)
 }
 
-pub fn is_fetched(db: &Connection, seq: u64) -> Result<bool> {
-    db.prepare_cached("SELECT 1 FROM events WHERE seq = ? AND fetched")?.exists([seq])
-}
-
 /// Deletes a [`PROVISIONAL`] event with its key, unless it may have been sent. Returns whether it did.
 pub(super) fn delete_provisional(tx: &mut Tx, seq: u64) -> Result<bool> {
     let sql = "SELECT 1 FROM deliveries WHERE seq = ? AND (replay > 0 OR reason = 'unknown')";

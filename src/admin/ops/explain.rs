@@ -4,10 +4,11 @@ use memchr::memmem;
 
 use crate::admin::{Admin, Result};
 use crate::expression::Values;
+use crate::inbox;
 use crate::model::{Opened, Record, Request, clipped};
 use crate::provider::differences;
 use crate::route::Objection;
-use crate::store::events;
+use crate::store::{Connection, events};
 use crate::template::{Names, Scope};
 
 impl Admin {
@@ -26,9 +27,15 @@ impl Admin {
     }
 
     /// The fields in which a variant differs from the event `original`. Empty if that has been pruned.
-    pub(super) fn differences(&self, record: &Record, opened: &Opened, original: u64) -> Result<Vec<String>> {
-        let Some(original) = self.inbox.store.read(|db| events::record(db, original))? else { return Ok(Vec::new()) };
-        let (own, first) = (opened.narrowed(&record.place)?, self.inbox.open(&original)?.narrowed(&original.place)?);
+    pub(super) fn differences(
+        &self,
+        db: &Connection,
+        record: &Record,
+        opened: &Opened,
+        original: u64,
+    ) -> Result<Vec<String>> {
+        let Some(original) = events::record(db, original)? else { return Ok(Vec::new()) };
+        let (own, first) = (opened.narrowed(&record.place)?, inbox::open(db, &original)?.narrowed(&original.place)?);
         let config = self.inbox.config();
         let provider = config.endpoint(&record.source).ok().map(|(_, endpoint)| &endpoint.provider);
         Ok(differences(provider, &scope(&own, record), &scope(&first, &original)))

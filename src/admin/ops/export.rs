@@ -36,24 +36,24 @@ impl Operation for Export {
         let within = self.cursor.unwrap_or(0).saturating_add(1)..=u64::MAX;
         let (seqs, next) = admin.gather(&self.filter, within, Order::OldestFirst, PAGE, |_, seq| Ok(Some(seq)))?;
         let (mut page, mut bytes, mut last) = (Exported { events: Vec::new(), next }, 0, LastOpened::default());
-        for seq in seqs {
-            let open = |db: &_| Ok(events::record(db, seq)?.map(|record| (last.get(db, &record), record)));
-            let Some((opened, record)) = admin.inbox.store.read(open)? else { continue };
-            let described = opened.map_err(Error::from).and_then(|opened| admin.describe(&record, &opened, usize::MAX));
-            let line = match described {
-                // It has been pruned since it was found.
-                Err(Error::NotFound(_)) => continue,
-                Err(error) => return Err(Error::Failed(format!("cannot export event {seq}: {error}"))),
-                Ok((detail, body)) => line(&detail, &body).map_err(|error| Error::Failed(error.to_string()))?,
-            };
-            bytes += line.get().len();
-            page.events.push(line);
-            if bytes > PAGE_BYTES {
-                page.next = Some(seq);
-                break;
+        admin.read(|db| {
+            for seq in seqs {
+                // It may have been pruned since it was found.
+                let Some(record) = events::record(db, seq)? else { continue };
+                let opened = last.get(db, &record).map_err(Error::from);
+                let described = opened.and_then(|opened| admin.describe(db, &record, &opened, usize::MAX));
+                let (detail, body) =
+                    described.map_err(|error| Error::Failed(format!("cannot export event {seq}: {error}")))?;
+                let line = line(&detail, &body).map_err(|error| Error::Failed(error.to_string()))?;
+                bytes += line.get().len();
+                page.events.push(line);
+                if bytes > PAGE_BYTES {
+                    page.next = Some(seq);
+                    break;
+                }
             }
-        }
-        Ok(page)
+            Ok(page)
+        })
     }
 }
 

@@ -1,3 +1,5 @@
+use std::str::Utf8Chunk;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
@@ -9,8 +11,8 @@ use crate::admin::{Admin, Error, Operation, Result};
 use crate::model::{Attempt, Event, Filter, Opened, Received, Record, Status};
 use crate::provider::mask_for_any_preset;
 use crate::route::Objection;
-use crate::store::events::{self, Relatives};
-use crate::store::{attempts, sweeps};
+use crate::store::events::{self, Provenance, Relatives};
+use crate::store::{Connection, attempts};
 
 /// One event with its request and every attempt.
 #[derive(Serialize, Deserialize)]
@@ -71,26 +73,24 @@ impl Operation for Show {
 
     fn run(self, admin: &Admin) -> Result<Detail> {
         let record = admin.record(&self.event)?;
-        Ok(admin.describe(&record, &admin.inbox.open(&record)?, self.body_limit)?.0)
+        let opened = admin.inbox.open(&record)?;
+        Ok(admin.read(|db| admin.describe(db, &record, &opened, self.body_limit))?.0)
     }
 }
 
 impl Admin {
     /// Also returns the whole of the body that it gives as text.
-    pub(super) fn describe(&self, record: &Record, opened: &Opened, body_limit: usize) -> Result<(Detail, Bytes)> {
-        let (event, relatives, note, mut attempts, fetched, refused_at) = self.inbox.store.read(|db| {
-            let seq = record.seq;
-            Ok((
-                events::summary(db, seq)?,
-                events::relatives(db, record)?,
-                events::note(db, seq)?,
-                attempts::of_event(db, seq)?,
-                sweeps::is_fetched(db, seq)?,
-                events::refused_at(db, seq)?,
-            ))
-        })?;
+    pub(super) fn describe(
+        &self,
+        db: &Connection,
+        record: &Record,
+        opened: &Opened,
+        body_limit: usize,
+    ) -> Result<(Detail, Bytes)> {
+        let event = events::summary(db, record.seq)?.ok_or_else(pruned)?;
+        let Provenance { note, refused_at, is_fetched } = events::provenance(db, record.seq)?.ok_or_else(pruned)?;
+        let (relatives, mut attempts) = (events::relatives(db, record)?, attempts::of_event(db, record.seq)?);
         attempts.sort_by_key(|attempt| attempt.started_at);
-        let event = event.ok_or_else(pruned)?;
         let (mut request, mut body) = (Head::default(), Bytes::new());
         let (mut turned_away_by, mut differs_in) = (Vec::new(), Vec::new());
         // What is left of an erased event's request belongs to the other events of its batch.
@@ -104,17 +104,19 @@ impl Admin {
             if event.status == Status::Unrouted {
                 turned_away_by = self.objections(record, opened)?;
             }
-            differs_in = relatives.variant_of.map_or(Ok(Vec::new()), |seq| self.differences(record, opened, seq))?;
+            if let Some(original) = relatives.variant_of {
+                differs_in = self.differences(db, record, opened, original)?;
+            }
         }
         let detail = Detail {
-            waiting: self.waiting(&event)?,
+            waiting: self.waiting(db, &event)?,
             event,
             refused_at,
             relatives,
             note,
             turned_away_by,
             differs_in,
-            fetched,
+            fetched: is_fetched,
             request,
             body: as_text(&body[..body.len().min(body_limit)]),
             body_bytes: body.len(),
@@ -198,5 +200,7 @@ pub(super) fn pruned() -> Error {
 }
 
 pub(super) fn as_text(bytes: &[u8]) -> String {
-    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+    let escape = |chunk: Utf8Chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    // Checking the whole is many times faster than going through it by chunks.
+    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(escape).collect(), str::to_owned)
 }

@@ -8,7 +8,7 @@ use crate::admin::{Admin, Result};
 use crate::config::Destination;
 use crate::model::{Delivery, Event, Name, Status, elapsed, printable, rough};
 use crate::store::waiting::{self, Standing};
-use crate::store::{partners, queue};
+use crate::store::{Connection, partners, queue};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Waiting {
@@ -61,14 +61,14 @@ struct Circumstances<'a> {
 
 impl Admin {
     /// An entry for each of the event's pending deliveries.
-    pub(super) fn waiting(&self, event: &Event) -> Result<Vec<Waiting>> {
-        let (config, store, mut all) = (self.inbox.config(), &self.inbox.store, Vec::new());
+    pub(super) fn waiting(&self, db: &Connection, event: &Event) -> Result<Vec<Waiting>> {
+        let (config, mut all) = (self.inbox.config(), Vec::new());
         for delivery in event.deliveries.iter().filter(|delivery| delivery.status == Status::Pending) {
             let destination = &delivery.destination;
-            let standing = store.read(|db| waiting::standing(db, event.seq, &delivery.lane()))?;
+            let standing = waiting::standing(db, event.seq, &delivery.lane())?;
             let (Some(mut standing), settings) = (standing, config.destinations.get(destination)) else { continue };
             standing.behind.take_if(|_| settings.is_none_or(|it| !it.ordered));
-            let partner = delivery.partner.as_ref().map(|name| store.read(|db| partners::get(db, name))).transpose()?;
+            let partner = delivery.partner.as_ref().map(|name| partners::get(db, name)).transpose()?;
             let removed = [
                 (!config.destinations.contains_key(destination)).then_some(("destination", destination)),
                 (!config.sources.contains_key(&event.source)).then_some(("source", &event.source)),
@@ -80,10 +80,10 @@ impl Admin {
                 standing,
                 settings: settings.map(|it| &**it),
                 removed: removed.into_iter().flatten().next(),
-                is_paused: store.read(queue::paused)?.contains(destination),
+                is_paused: queue::paused(db)?.contains(destination),
                 is_partner_unreachable: partner.flatten().is_some_and(|partner| !partner.can_be_called()),
                 health: self.server.map(|_| health()),
-                now: store.now(),
+                now: self.inbox.store.now(),
             };
             let ((reason, text), behind) = (circumstances.explain(), circumstances.standing.behind);
             all.push(Waiting { destination: destination.clone(), reason, text, behind });

@@ -20,11 +20,11 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use self::allowance::Allowance;
-use super::small_file;
 use crate::config::Endpoint;
 use crate::model::{Name, Request};
 use crate::net::client::{Limits, send_once};
 use crate::provider::{KeyRequest, Keyring, Refusal};
+use crate::store::small_file::{self, Durability};
 
 /// A sender is waiting meanwhile, and some give up after ten seconds.
 const LIMITS: Limits = Limits { timeout: Duration::from_secs(4), answer_bytes: 64 * 1024 };
@@ -73,7 +73,8 @@ impl Fetcher {
         allowance.take(asker.client, Instant::now())?;
         fetch(asker.endpoint, keyring, wanted, now).await?;
         let (path, saved) = (asker.endpoint.key_cache.clone(), keyring.save());
-        if let Err(error) = tokio::task::spawn_blocking(move || small_file::replace(&path, &saved)).await? {
+        let save = move || small_file::replace(&path, &saved, Durability::Unsynced);
+        if let Err(error) = tokio::task::spawn_blocking(save).await? {
             warn!(source = %asker.source, "the provider's key will have to be fetched again after a restart: {error:#}");
         }
         Ok(())

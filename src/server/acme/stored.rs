@@ -1,16 +1,15 @@
 //! The certificate and the account's key, in `data_dir/acme`.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Context;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use crate::config::tls::Acme;
+use crate::store::small_file::{self, Durability};
 
 pub struct Stored {
     /// The key and then the chain, as PEM.
@@ -43,15 +42,6 @@ impl StoredFile {
 
     /// A crash leaves the old content or the new.
     pub fn write(&self, content: &[u8]) -> anyhow::Result<()> {
-        let folder = self.0.with_file_name("");
-        let write = || {
-            fs::create_dir_all(&folder)?;
-            let mut partial = NamedTempFile::new_in(&folder)?;
-            partial.write_all(content)?;
-            partial.as_file().sync_all()?;
-            partial.persist(&self.0)?;
-            File::open(&folder)?.sync_all()
-        };
-        write().with_context(|| format!("hookbox cannot write to {}", folder.display()))
+        small_file::replace(&self.0, content, Durability::Synced)
     }
 }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, Result};
 
-pub use self::names::{StoredNames, stored_names};
+pub use self::names::{StoredNames, remembered, stored_names};
 use super::{Tx, queue};
 use crate::model::{Name, Rename, Role};
 
