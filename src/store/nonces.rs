@@ -8,9 +8,6 @@ use super::Tx;
 use super::columns::{Millis, first};
 use crate::model::EventId;
 
-/// How many expired tokens each new one clears away, so that the table needs no chore of its own.
-const CLEARED_EACH_TIME: usize = 2;
-
 pub struct Nonce {
     pub id: EventId,
     pub body_digest: [u8; 32],
@@ -22,10 +19,9 @@ pub fn claim(tx: &Tx, nonce: &Nonce, forget_before: Option<Timestamp>) -> Result
     if let Some(is_same) = first(tx, sql, (nonce.body_digest, nonce.id), |row| row.get(0))? {
         return Ok(is_same);
     }
-    tx.run(
-        "DELETE FROM nonces WHERE id IN (SELECT id FROM nonces WHERE received_at < ? LIMIT ?)",
-        (forget_before.map(Millis), CLEARED_EACH_TIME),
-    )?;
+    // Each new token clears two expired ones away, so that the table needs no chore of its own.
+    let sql = "DELETE FROM nonces WHERE id IN (SELECT id FROM nonces WHERE received_at < ? LIMIT 2)";
+    tx.run(sql, [forget_before.map(Millis)])?;
     let sql = "INSERT INTO nonces (id, body_digest, received_at) VALUES (?, ?, ?)";
     tx.run(sql, (nonce.id, nonce.body_digest, Millis(tx.now))).map(|_| true)
 }

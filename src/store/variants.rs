@@ -10,6 +10,7 @@ use crate::model::Name;
 
 /// For each source, how many of its latest `limit` variants are withheld, and the seq of the last of those.
 pub fn withheld(db: &Connection, limit: u32) -> Result<BTreeMap<Name, (u64, u64)>> {
+    // The plus sign keeps SQLite from planning the statement afresh each time that its limit is bound.
     let sql = "WITH RECURSIVE hop (name) AS (
                    SELECT ''
                    UNION ALL
@@ -18,7 +19,8 @@ pub fn withheld(db: &Connection, limit: u32) -> Result<BTreeMap<Name, (u64, u64)
                    FROM hop WHERE name NOTNULL)
                SELECT name, count(*), max(seq) FROM hop CROSS JOIN events
                WHERE dismissed ISNULL AND seq IN (SELECT seq FROM events INDEXED BY events_by_status
-                                                  WHERE status = 'duplicate' AND source = name ORDER BY seq DESC LIMIT ?)
+                                                  WHERE status = 'duplicate' AND source = name
+                                                  ORDER BY seq DESC LIMIT +?)
                GROUP BY name";
     Ok(all(db, sql, [limit], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))))?.into_iter().collect())
 }

@@ -133,7 +133,8 @@ pub struct Condition {
 }
 
 pub struct Scheduler {
-    lanes: HashMap<Name, Scheduled>,
+    /// Boxed, since a table of thousands is half empty.
+    lanes: HashMap<Name, Box<Scheduled>>,
     timers: BTreeSet<(Instant, Name)>,
     /// Lanes that were refused memory or a descriptor, by how long they have wanted it.
     starved: BTreeSet<(Instant, Name)>,
@@ -179,10 +180,10 @@ impl Scheduler {
     /// Events for a lane that has not been [configured](Event::Configured) are ignored.
     pub fn handle(&mut self, now: Instant, name: &Name, event: Event) {
         if let Event::Configured(limits) = event {
-            let scheduled = || Scheduled { lane: Lane::new(now, limits), timer: None, starved_since: None };
+            let scheduled = || Box::new(Scheduled { lane: Lane::new(now, limits), timer: None, starved_since: None });
             self.lanes.entry(name.clone()).or_insert_with(scheduled);
         }
-        let Some(Scheduled { lane, .. }) = self.lanes.get_mut(name) else { return };
+        let Some(Scheduled { lane, .. }) = self.lanes.get_mut(name).map(Box::as_mut) else { return };
         let (descriptors, mut has_recovered) = (lane.descriptors, false);
         match event {
             Event::Configured(limits) => lane.configure(now, limits),
@@ -220,7 +221,7 @@ impl Scheduler {
     }
 
     fn reschedule(&mut self, now: Instant, name: &Name) {
-        let Scheduled { lane, starved_since, .. } = &self.lanes[name];
+        let Scheduled { lane, starved_since, .. } = &*self.lanes[name];
         let is_starved = starved_since.is_some_and(|since| self.starved.contains(&(since, name.clone())));
         let time = match lane.next_step(now) {
             Step::Do(Task::Claim(_)) if is_starved => None,
@@ -265,7 +266,7 @@ impl Scheduler {
 
     /// Begins an attempt within a claim's room, unless memory or descriptors are short. Returns whether it did.
     pub fn start(&mut self, now: Instant, name: &Name, start: Start) -> bool {
-        let Scheduled { lane, starved_since, .. } = self.lanes.get_mut(name).expect("it has a claim");
+        let Scheduled { lane, starved_since, .. } = self.lanes.get_mut(name).expect("it has a claim").as_mut();
         // A lane takes at most half of what is left, so one that hangs cannot starve the others.
         let for_its_kind = if lane.is_partners() { self.free_for_partners } else { usize::MAX };
         let has_descriptor = lane.is_pulled() || lane.descriptors < self.free_descriptors.min(for_its_kind);

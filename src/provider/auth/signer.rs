@@ -20,7 +20,7 @@ const ALGORITHM: Algorithm = Algorithm::Hmac(Hash::Sha256);
 /// Signs attempts for a destination that has its own secret.
 pub struct StandardSigner {
     check: &'static Check,
-    keys: Vec<Key>,
+    keys: Box<[Key]>,
 }
 
 impl StandardSigner {
@@ -30,7 +30,7 @@ impl StandardSigner {
             schemes::checks(preset.verify).expect("and is valid").remove(0)
         });
         let check = &*CHECK;
-        let keys: Option<Vec<_>> =
+        let keys: Option<Box<[_]>> =
             secrets.iter().map(|secret| Key::new(ALGORITHM, SecretEncoding::Whsec, secret.expose_secret())).collect();
         let keys = keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
             let expected = expected_secret(ALGORITHM, SecretEncoding::Whsec);

@@ -1,6 +1,7 @@
 //! A secret, decoded once into a key.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretSlice};
@@ -19,13 +20,16 @@ pub enum Key {
     Root(Vec<u8>),
 }
 
-/// Keyed for every hash, since a twin header or a Twilio request can ask for another.
+/// A twin header or a Twilio request can ask for any hash. Each is keyed at its first use, since thousands of partners
+/// each need only one.
 pub struct SharedKey {
     bytes: SecretSlice<u8>,
-    sha1: Hmac<Sha1>,
-    sha256: Hmac<Sha256>,
-    sha512: Hmac<Sha512>,
+    sha1: Keyed<Hmac<Sha1>>,
+    sha256: Keyed<Hmac<Sha256>>,
+    sha512: Keyed<Hmac<Sha512>>,
 }
+
+type Keyed<M> = OnceLock<Box<M>>;
 
 impl Key {
     /// `None` if the secret is not of the kind that the algorithm takes.
@@ -47,15 +51,8 @@ impl Key {
     }
 
     pub fn shared(bytes: Vec<u8>) -> Option<Self> {
-        if bytes.is_empty() {
-            return None;
-        }
-        Some(Self::Shared(Box::new(SharedKey {
-            sha1: Hmac::new_from_slice(&bytes).ok()?,
-            sha256: Hmac::new_from_slice(&bytes).ok()?,
-            sha512: Hmac::new_from_slice(&bytes).ok()?,
-            bytes: bytes.into(),
-        })))
+        let (sha1, sha256, sha512) = Default::default();
+        (!bytes.is_empty()).then(|| Self::Shared(Box::new(SharedKey { bytes: bytes.into(), sha1, sha256, sha512 })))
     }
 
     /// Empty for a key that is no secret.
@@ -70,17 +67,18 @@ impl Key {
 
     /// `None` unless the key and the algorithm are shared ones.
     pub fn sign(&self, algorithm: Algorithm, message: &[Cow<[u8]>]) -> Option<Vec<u8>> {
-        fn mac<M: Mac + Clone>(keyed: &M, message: &[Cow<[u8]>]) -> Vec<u8> {
-            message.iter().fold(keyed.clone(), M::chain_update).finalize().into_bytes().to_vec()
+        fn mac<M: Mac + KeyInit + Clone>(keyed: &Keyed<M>, secret: &[u8], message: &[Cow<[u8]>]) -> Vec<u8> {
+            let keyed = keyed.get_or_init(|| Box::new(M::new_from_slice(secret).expect("HMAC takes any key")));
+            message.iter().fold(M::clone(keyed), M::chain_update).finalize().into_bytes().to_vec()
         }
         fn digest<D: Digest>(message: &[Cow<[u8]>]) -> Vec<u8> {
             message.iter().fold(D::new(), D::chain_update).finalize().to_vec()
         }
         let Self::Shared(key) = self else { return None };
         match algorithm {
-            Algorithm::Hmac(Hash::Sha1) => Some(mac(&key.sha1, message)),
-            Algorithm::Hmac(Hash::Sha256) => Some(mac(&key.sha256, message)),
-            Algorithm::Hmac(Hash::Sha512) => Some(mac(&key.sha512, message)),
+            Algorithm::Hmac(Hash::Sha1) => Some(mac(&key.sha1, self.secret(), message)),
+            Algorithm::Hmac(Hash::Sha256) => Some(mac(&key.sha256, self.secret(), message)),
+            Algorithm::Hmac(Hash::Sha512) => Some(mac(&key.sha512, self.secret(), message)),
             Algorithm::Digest(Hash::Sha1) => Some(digest::<Sha1>(message)),
             Algorithm::Digest(Hash::Sha256) => Some(digest::<Sha256>(message)),
             _ => None,
