@@ -120,7 +120,7 @@ impl Alerts {
 /// Returns whether the alert is dealt with: stored, or wanted by no destination.
 fn store(inbox: &Inbox, alert: &Alert) -> bool {
     let (routed, activity) = (route(inbox, alert), inbox.activity.clone());
-    !routed.has_destinations() || inbox.store.write(|tx| routed.admit(tx, activity)).wait().is_ok()
+    !routed.has_destinations() || inbox.store.write(move |tx| routed.admit(tx, activity)).wait().is_ok()
 }
 
 /// For `hookbox send hookbox`.

@@ -164,7 +164,7 @@ impl Routed {
 
     /// As [`Self::admit`], for what came from outside: it needs room on the disk, and a one-time token that is its own.
     pub(super) fn admit_webhook(
-        mut self,
+        &mut self,
         tx: &mut Tx,
         min_free: u64,
         dedupe_window: Option<Duration>,
@@ -189,8 +189,8 @@ impl Routed {
     }
 
     /// Stores what is new, and announces it once `tx` has committed.
-    pub fn admit(self, tx: &mut Tx, activity: Arc<Activity>) -> Result<Receipt> {
-        let Self { source, caller, events, states, .. } = &self;
+    pub fn admit(&self, tx: &mut Tx, activity: Arc<Activity>) -> Result<Receipt> {
+        let Self { source, caller, events, states, .. } = self;
         let new = events.as_ref().map_or(Ok(0), |events| arrivals::insert(tx, source, caller.as_deref(), events))?;
         let changed_states = match states {
             Some(states) => states::put(tx, source, caller.as_deref().unwrap_or(""), states)?,
@@ -200,7 +200,7 @@ impl Routed {
         let duplicate = self.events().len() as u64 - new;
         let unsplit = if events.as_ref().is_some_and(|events| events.note.is_some()) { new } else { 0 };
         let tally = Tally { accepted: new, duplicate, unsplit, last_seen_at: Some(tx.now), ..Tally::default() };
-        let (is_routed, source) = (self.has_destinations(), self.source);
+        let (is_routed, source) = (self.has_destinations(), source.clone());
         tx.after_commit(move || {
             activity.stored(&source, status, tally, is_routed);
             changed_states.into_iter().for_each(|id| activity.feed.add(|| Note::State { id }));

@@ -126,20 +126,20 @@ impl Inbox {
     /// Stores a webhook, and returns once it is on disk. `held` is dropped when its memory has been freed.
     pub async fn receive(
         self: &Arc<Self>,
-        routed: Routed,
+        mut routed: Routed,
         config: &Config,
         held: impl Send + 'static,
     ) -> Result<Receipt, NotStored> {
         let (activity, min_free, window) = (self.activity.clone(), config.min_free, config.dedupe_window);
         let is_deferred = routed.is_deferred();
         let commit = self.store.write(move |tx| {
-            let _held = held;
-            routed.admit_webhook(tx, min_free, window, activity)
+            // The request comes back, because freeing it would cost the writer a twentieth of its time.
+            Ok((routed.admit_webhook(tx, min_free, window, activity)?, routed, held))
         });
         if is_deferred {
             tokio::spawn(self.clone().queue_deferred());
         }
-        commit.await?
+        commit.await?.0
     }
 
     /// One task at a time, so that a commit has at most one page of this.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
-use super::columns::{Millis, all, first};
+use super::columns::{Millis, all, first, json_array};
 use super::{Tx, numbering};
 use crate::model::{EventId, elapsed};
 
@@ -95,8 +95,10 @@ pub(super) fn index_some(tx: &mut Tx, added: RangeInclusive<u64>) -> Result<()> 
     let step = if is_overdue { usize::MAX } else { SHORTEST_STEP.max(2 * added.count()) };
     let some = recent.indexing.split_off(recent.indexing.len().saturating_sub(step));
     let finished = (!some.is_empty() && recent.indexing.is_empty()).then_some(recent.indexing_through);
-    for (id, seq) in some {
-        tx.run("INSERT OR REPLACE INTO key_index SELECT id, seq FROM keys WHERE seq = ? AND id = ?", (seq, id))?;
+    if !some.is_empty() {
+        let sql =
+            "INSERT OR REPLACE INTO key_index SELECT keys.id, seq FROM json_each(?) CROSS JOIN keys ON seq = value";
+        tx.run(sql, [json_array(some.iter().map(|(_, seq)| *seq))])?;
     }
     if let Some(seq) = finished {
         tx.run("UPDATE inbox SET indexed_seq = ?", [seq])?;

@@ -44,6 +44,7 @@ mod transaction;
 pub mod upgrade;
 pub mod variants;
 pub mod waiting;
+mod wal_writes;
 mod writer;
 
 use std::time::Duration;

@@ -10,7 +10,7 @@ use rusqlite::{Connection, Params, Result};
 use super::numbering::Numbering;
 use super::queue::order::Sorting;
 use super::totals::Changes;
-use super::{DataDir, inbox, keys};
+use super::{DataDir, inbox, keys, wal_writes};
 use crate::model::Name;
 
 /// Shared by every closure of a batch.
@@ -130,7 +130,7 @@ impl<'a> Tx<'a> {
         if let Some(revision) = self.revision.get() {
             self.run("UPDATE inbox SET revision = ?", [revision])?;
         }
-        self.run("COMMIT", []).map(drop)
+        wal_writes::commit(self.db)
     }
 
     pub(super) fn announce(self) {

@@ -19,7 +19,7 @@ impl Operation for TestAlert {
                 "no destination takes alerts; add one with sources = [\"{ALERT_SOURCE}\"], and run `hookbox reload`"
             )));
         }
-        admin.inbox.store.write(|tx| routed.admit(tx, activity)).wait()?;
+        admin.inbox.store.write(move |tx| routed.admit(tx, activity)).wait()?;
         Ok(())
     }
 }

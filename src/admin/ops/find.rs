@@ -166,6 +166,7 @@ fn escaped(bytes: &[u8]) -> Option<(char, usize)> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -185,6 +186,12 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn eight_bytes_are_lowered_as_each_alone_is(bytes: [u8; 8]) {
             let lowered = ascii_lowercase(u64::from_ne_bytes(bytes)).to_ne_bytes();

@@ -153,7 +153,7 @@ impl Readmission {
         let (activity, config) = (inbox.activity.clone(), settings.config.clone());
         let is_deferred = passed.iter().any(|it| it.routed.is_deferred());
         let commit = inbox.store.write(move |tx| {
-            let admit = |Passed { id, refused_at, routed, is_whole }| {
+            let admit = |Passed { id, refused_at, mut routed, is_whole }| {
                 let first_seq = numbering::next_seq(tx)?;
                 let receipt = routed.admit_webhook(tx, config.min_free, config.dedupe_window, activity.clone())?;
                 arrivals::mark_readmitted(tx, first_seq, refused_at).map(|()| (id, is_whole, receipt))
