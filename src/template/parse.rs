@@ -43,7 +43,10 @@ pub(super) fn groups(text: &str) -> Result<Vec<Group>, String> {
     if brackets.iter().any(|(piece, _)| piece + 1 < pieces.len()) {
         return Err("a `[` is never closed: end the optional text with `]`".into());
     }
+    // Each of thousands of partners has a URL, so no spare room is kept.
+    pieces.shrink_to_fit();
     groups.push(Group { optional: false, pieces });
+    groups.shrink_to_fit();
     Ok(groups)
 }
 

@@ -41,7 +41,7 @@ pub enum End {
 }
 
 impl Exchange<'_> {
-    /// Takes the body out of `request` once it cannot be needed again, so that its memory is freed as it is written.
+    /// Takes the headers and body out of `request` once they cannot be needed again, so that a slow answer holds neither.
     pub async fn run(mut self, request: &mut Request, asks: bool) -> End {
         self.connection.queue(encode_head(request, asks), if asks { Bytes::new() } else { request.body.clone() });
         if !timeout(self.timeout, self.connection.start_writing()).await.unwrap_or(true) {
@@ -63,7 +63,7 @@ impl Exchange<'_> {
             self.connection.queue_body(request.body.clone());
         }
         if !matches!(asked, Some(Asked::Ignored { .. })) {
-            request.body = Bytes::new();
+            (request.headers, request.body) = Default::default();
         }
         self.wait_for_answer(asked).await
     }

@@ -67,7 +67,7 @@ impl Link {
         self.pool.close();
     }
 
-    /// Takes the body out of `request`.
+    /// Takes the headers and body out of `request`.
     pub async fn send(&self, request: &mut Request, may_repeat: bool, now: Timestamp) -> Outcome {
         let is_alone = self.in_flight.fetch_add(1, Ordering::Relaxed) == 0;
         let outcome = self.deliver(request, may_repeat, is_alone, now).await;
