@@ -24,9 +24,12 @@ pub(super) fn commit(db: &Connection) -> rusqlite::Result<()> {
     unsafe {
         ffi::sqlite3_file_control(db.handle(), ptr::null(), ffi::SQLITE_FCNTL_JOURNAL_POINTER, (&raw mut wal).cast());
         let own = wal.as_ref().map_or(ptr::null(), |wal| wal.pMethods);
-        let Some(own_write) = own.as_ref().and_then(|own| own.xWrite) else { return statement.execute([]).map(drop) };
-        let table = sqlite3_io_methods { xWrite: Some(joining_write), ..*own };
-        let mut methods = Methods { table, own_write, joiner: Joiner::default() };
+        let Some(&table @ sqlite3_io_methods { xRead: Some(own_read), xWrite: Some(own_write), .. }) = own.as_ref()
+        else {
+            return statement.execute([]).map(drop);
+        };
+        let table = sqlite3_io_methods { xRead: Some(read), xWrite: Some(write), ..table };
+        let mut methods = Methods { table, own_read, own_write, joiner: Joiner::default() };
         (*wal).pMethods = (&raw mut methods).cast();
         let result = statement.execute([]);
         (*wal).pMethods = own;
@@ -38,20 +41,42 @@ pub(super) fn commit(db: &Connection) -> rusqlite::Result<()> {
 struct Methods {
     /// First, so that the file's pointer to this is also one to the whole.
     table: sqlite3_io_methods,
+    own_read: unsafe extern "C" fn(*mut sqlite3_file, *mut c_void, c_int, i64) -> c_int,
     own_write: unsafe extern "C" fn(*mut sqlite3_file, *const c_void, c_int, i64) -> c_int,
     joiner: Joiner,
 }
 
-unsafe extern "C" fn joining_write(wal: *mut sqlite3_file, data: *const c_void, length: c_int, offset: i64) -> c_int {
+impl Methods {
+    /// Gives `work` the joiner and the real file, and returns SQLite's code. `wal` must have been set up by [`commit`].
+    unsafe fn with(wal: *mut sqlite3_file, work: impl FnOnce(&mut Joiner, &mut File) -> Result<(), c_int>) -> c_int {
+        // SAFETY: the caller vouches for `wal`, and SQLite calls one of its methods at a time.
+        unsafe {
+            let Self { own_write, joiner, .. } = &mut *(*wal).pMethods.cast_mut().cast::<Self>();
+            let mut file = |bytes: &[u8], at| match own_write(wal, bytes.as_ptr().cast(), bytes.len() as c_int, at) {
+                SQLITE_OK => Ok(()),
+                code => Err(code),
+            };
+            work(joiner, &mut file).err().unwrap_or(SQLITE_OK)
+        }
+    }
+}
+
+unsafe extern "C" fn write(wal: *mut sqlite3_file, data: *const c_void, length: c_int, offset: i64) -> c_int {
     // SAFETY: only `commit` installs this method, and SQLite passes it `length` bytes.
     unsafe {
-        let Methods { own_write, joiner, .. } = &mut *(*wal).pMethods.cast_mut().cast::<Methods>();
-        let mut file = |bytes: &[u8], offset| match own_write(wal, bytes.as_ptr().cast(), bytes.len() as c_int, offset)
-        {
-            SQLITE_OK => Ok(()),
-            code => Err(code),
-        };
-        joiner.write(slice::from_raw_parts(data.cast(), length as usize), offset, &mut file).err().unwrap_or(SQLITE_OK)
+        let bytes = slice::from_raw_parts(data.cast(), length as usize);
+        Methods::with(wal, |joiner, file| joiner.write(bytes, offset, file))
+    }
+}
+
+/// With `auto_vacuum = FULL`, which an operator could set, a commit may read back a page that it has just written.
+unsafe extern "C" fn read(wal: *mut sqlite3_file, data: *mut c_void, length: c_int, offset: i64) -> c_int {
+    // SAFETY: only `commit` installs this method.
+    unsafe {
+        match Methods::with(wal, Joiner::flush) {
+            SQLITE_OK => ((*(*wal).pMethods.cast::<Methods>()).own_read)(wal, data, length, offset),
+            code => code,
+        }
     }
 }
 
@@ -84,11 +109,15 @@ impl Joiner {
             frames.append(&page.bytes, page.start());
             page.bytes.clear();
         } else {
-            frames.flush(file)?;
-            page.flush(file)?;
+            self.flush(file)?;
             file(bytes, offset)?;
         }
         Ok(())
+    }
+
+    fn flush(&mut self, file: &mut File) -> Result<(), c_int> {
+        self.frames.flush(file)?;
+        self.page.flush(file)
     }
 
     fn is_empty(&self) -> bool {
@@ -108,7 +137,7 @@ impl Held {
         self.end - self.bytes.len() as i64
     }
 
-    /// `offset` is where it ends, unless it is empty.
+    /// `offset` must equal `self.end`, unless nothing is held.
     fn append(&mut self, bytes: &[u8], offset: i64) {
         self.bytes.extend_from_slice(bytes);
         self.end = offset + bytes.len() as i64;
@@ -195,6 +224,20 @@ mod tests {
         let mut frames = writes_of(&[None; 5], false).into_iter().skip(1);
         let result = frames.try_for_each(|(bytes, offset)| joiner.write(&bytes, offset, &mut full));
         assert_eq!((result, calls), (Err(ffi::SQLITE_FULL), 1));
+    }
+
+    #[test]
+    fn a_commit_that_moves_pages_reads_back_what_it_has_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let db = Connection::open(folder.path().join("a")).unwrap();
+        let sql = "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA cache_size = 10;
+                   CREATE TABLE t (n INTEGER PRIMARY KEY, b); CREATE INDEX i ON t (b);
+                   WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 3000)
+                   INSERT INTO t SELECT n, format('%d%.900c', n * 7919 % 3001, 'x') FROM c;
+                   BEGIN; DELETE FROM t WHERE n < 2000";
+        db.execute_batch(sql).unwrap();
+        commit(&db).unwrap();
+        assert_eq!(db.query_one("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
     }
 
     /// Fails if a new SQLite writes in an order that cannot be joined.
