@@ -29,6 +29,7 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
         Verb::Replay => ["Replay", "Replaying", "Replayed", "Would replay"],
         Verb::Discard => ["Discard", "Discarding", "Discarded", "Would discard"],
     };
+    // A wide filter is bound to take in events that no destination wants, so only with a narrow one is that a failure.
     let is_each_wanted =
         !args.events.is_empty() || filter.statuses.contains(&Status::Dead) || !filter.reasons.is_empty();
     let mut change = Change::new(verb, args.events, filter.clone());
@@ -47,11 +48,9 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
         (0, _) if changed.in_flight + changed.unroutable > 0 => {
             format!("{}Nothing to {}.", ambiguities(&changed.also_keys), asking.to_lowercase())
         }
-        (0, _) => format!(
-            "Nothing to {}: 0 deliveries match.{}",
-            asking.to_lowercase(),
-            still_pending(&client, verb, &filter)?
-        ),
+        (0, _) => {
+            format!("Nothing to {}: 0 deliveries match.{}", asking.to_lowercase(), still_pending(&client, &filter)?)
+        }
         (_, true) => format!("{}{would} {}.", caution(verb, &changed), counts(&changed)),
         (_, false) => format!("{}{done} {}.", ambiguities(&changed.also_keys), counts(&changed)),
     };
@@ -61,27 +60,27 @@ pub fn run(verb: Verb, args: Args, context: &mut Context) -> anyhow::Result<()> 
     if changed.unroutable > 0 {
         let events = counted(changed.unroutable, "event");
         text += &format!(
-            "\nThe configuration no longer routes {events}, or never did. Add a route, or discard what is dead."
+            "\nThe configuration no longer routes {events}, or never did, or the partner is removed. \
+             Add a route, or discard what is dead."
         );
     }
     if verb == Verb::Replay && changed.deliveries > 0 && !args.consent.dry_run && client.call(Server)?.is_none() {
         text += "\nNo server is running; they go out when one starts.";
     }
     context.out.report(&changed, text)?;
-    // A wide filter is bound to take in events that no destination wants.
     let has_failed = !changed.dry_run && changed.unroutable > 0 && (is_each_wanted || changed.deliveries == 0);
     if has_failed { Err(Reported.into()) } else { Ok(()) }
 }
 
 /// Whoever finds no dead letter may be after the deliveries that are still being retried.
-fn still_pending(client: &Client, verb: Verb, filter: &Filter) -> anyhow::Result<String> {
+fn still_pending(client: &Client, filter: &Filter) -> anyhow::Result<String> {
     let destinations = client.call(StatusOp)?.snapshot.destinations;
     let pending: u64 = destinations.iter().filter(|it| filter.takes_destination(&it.name)).map(|it| it.pending).sum();
     if pending == 0 || filter.statuses != [Status::Dead] {
         return Ok(String::new());
     }
-    let (pending, verb) = (counted(pending, "pending delivery"), <&str>::from(verb));
-    Ok(format!("\nThat leaves out {pending}; `hookbox {verb} --status pending` takes those."))
+    let pending = counted(pending, "pending delivery");
+    Ok(format!("\nThat leaves out {pending}. For those that match, write `--status pending` in place of `--dead`."))
 }
 
 fn counts(changed: &Changed) -> String {

@@ -48,7 +48,7 @@ fn finding(level: Level, subject: impl Into<String>, text: impl Into<String>) ->
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
     let client = context.client()?;
-    // `storage` says why a database cannot be read.
+    // If the database cannot be read, the finding about storage says why.
     recall_names(&client.config).or_else(|error| if error.is::<ConfigError>() { Err(error) } else { Ok(()) })?;
     let stored = stored_names(&client.config.data_dir).unwrap_or_default();
     let settings = Settings::unlock(client.config.clone())?;
@@ -86,6 +86,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     if findings.iter().any(|finding| finding.level == Level::Failed) { Err(Reported.into()) } else { Ok(()) }
 }
 
+/// Warns if the file's mode has any of the bits `others`, unless only its owner and group can enter its folder.
 fn exposed(file: &Path, others: u32, cure: &str) -> Option<Finding> {
     let (mode, name) = (fs::metadata(file).ok()?.permissions().mode(), file.display());
     let is_for_its_group =

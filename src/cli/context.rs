@@ -102,7 +102,7 @@ impl Context {
     }
 }
 
-/// An empty variable counts as unset, since that is how Compose passes on one that is.
+/// An empty variable counts as unset, since Compose passes an unset variable on as an empty one.
 pub fn has_config_variable() -> bool {
     std::env::var_os(CONFIG_VARIABLE).is_some_and(|text| !text.as_encoded_bytes().trim_ascii().is_empty())
 }

@@ -16,6 +16,7 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
     const STOPPED: &str = "the server is not running";
     let client = context.reach()?;
     // With no server to ask, `call` would open the database, and keep a starting server waiting.
+    ensure!(client.config.data_dir.exists(), STOPPED);
     DataDir::new(&client.config.data_dir)?.connect().context(STOPPED)?;
     let server = client.call(Server)?.context(STOPPED)?;
     let request = Request { path: "/healthz".into(), ..Request::default() };

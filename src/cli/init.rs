@@ -12,7 +12,7 @@ use super::{Context, providers, service, usage};
 use crate::config::{Config, tls};
 use crate::model::new_token;
 use crate::provider::{Overrides, Preset, Provider};
-use crate::setting::Url;
+use crate::setting::{Url, read_text};
 
 const DEFAULT_FORWARD: &str = "http://127.0.0.1:3000/webhooks/{source}";
 
@@ -183,7 +183,7 @@ fn keep_or_write(path: &Path, secret: &str) -> anyhow::Result<String> {
     match File::options().write(true).create_new(true).mode(0o600).open(path) {
         Ok(mut file) => writeln!(file, "{secret}").map(|()| secret.to_owned()),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            fs::read_to_string(path).map(|text| text.trim().to_owned())
+            read_text(path).map(|text| text.trim().to_owned())
         }
         Err(error) => Err(error),
     }

@@ -7,14 +7,20 @@ use anyhow::{Context, anyhow};
 use http::StatusCode;
 
 use crate::admin::Running;
+use crate::admin::control::Client;
 use crate::model::Request;
 use crate::net::Dialer;
 use crate::net::http::{Connection, encode_head};
 use crate::net::tls::Trust;
 use crate::setting::Site;
 
-pub fn address(server: &Running) -> SocketAddr {
-    let mut address = server.listen;
+/// For a command that needs a server.
+pub fn require(server: Option<Running>, client: &Client) -> anyhow::Result<Running> {
+    server.with_context(|| format!("the server is not running; start it with {}", client.config.start_command()))
+}
+
+/// Where this machine reaches a listener that is bound to `address`.
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         // `[::]` takes IPv4 too, and a container often has no `::1`.
         address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -24,7 +30,7 @@ pub fn address(server: &Running) -> SocketAddr {
 
 /// Returns the answer's status and body.
 pub async fn post(server: &Running, request: Request, limit: Duration) -> anyhow::Result<(StatusCode, String)> {
-    let site = Site { https: server.tls, authority: address(server).to_string().parse()? };
+    let site = Site { https: server.tls, authority: reachable(server.listen).to_string().parse()? };
     // The server's certificate is for a public name, and may come from an authority that only the senders trust.
     let stream = Dialer::new(site, None, Trust::anyone()).connect(limit).await.map_err(|cause| anyhow!(cause))?;
     let exchange = async {

@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use serde_json::json;
 
 use super::output::{ACCENT, paint};
-use super::{Context, usage};
+use super::{Context, own_listener, usage};
 use crate::admin::ops::{Invite, LINK_LIFE, Server};
 
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
@@ -17,15 +17,9 @@ pub fn run(context: &mut Context) -> anyhow::Result<()> {
              [admin]\n  listen = \"127.0.0.1:8081\""
         )));
     }
-    let mut address = running
-        .with_context(|| format!("the server is not running; start it with {}", client.config.start_command()))?
-        .admin
-        .with_context(|| {
-            format!("the server started before [admin] was configured; {}", client.config.restart_advice())
-        })?;
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+    let address = own_listener::require(running, &client)?.admin.map(own_listener::reachable).with_context(|| {
+        format!("the server started before [admin] was configured; {}", client.config.restart_advice())
+    })?;
     let path = format!("/sign-in?token={}", client.call(Invite)?);
     let url = format!("http://{address}{path}");
     let ssh = format!("ssh -N -L {}:{address} {}", address.port(), login());

@@ -1,6 +1,9 @@
 //! `partner`.
 
-use super::output::{BAD, FAINT, GOOD, WARY, paint};
+use anyhow::Context as _;
+
+use super::consent::{Consent, confirm};
+use super::output::{BAD, FAINT, GOOD, WARY, heading, paint};
 use super::{Context, examples, usage};
 use crate::admin::ops::{ChangePartner, ListPartners, PartnerChange, PartnerHealth, PartnerRow, PartnerSettings};
 use crate::model::{counted, printable};
@@ -28,7 +31,11 @@ pub enum Command {
         now: bool,
     },
     /// Discard what waits for a partner, and retire its name for good
-    Remove { name: String },
+    Remove {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// List partners with their health, backlog and dead letters
     List,
 }
@@ -54,7 +61,16 @@ pub fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
         }
         Command::Set(Settings { name, url, types }) => ("Changed", name, PartnerChange::Set(settings(url, types))),
         Command::Rotate { name, token, secret, now } => ("Rotated", name, PartnerChange::Rotate { token, secret, now }),
-        Command::Remove { name } => ("Removed", name, PartnerChange::Remove),
+        Command::Remove { name, consent } => {
+            if consent.dry_run || consent.must_ask() {
+                let (row, removal) = removal(&name, context)?;
+                if consent.dry_run {
+                    return Ok(context.out.report(&row, format!("Would remove {removal}."))?);
+                }
+                confirm(&format!("Remove {removal}?"))?;
+            }
+            ("Removed", name, PartnerChange::Remove)
+        }
     };
     let changed = context.client()?.call(ChangePartner { name, change })?;
     let mut text = format!("{done} {}.", changed.name);
@@ -70,20 +86,33 @@ pub fn run(command: Command, context: &mut Context) -> anyhow::Result<()> {
     Ok(context.out.report(&changed, text)?)
 }
 
-fn list(context: &mut Context) -> anyhow::Result<()> {
-    let (client, out) = (context.client()?, &mut context.out);
+/// The partner as it stands, and what removing it would do.
+fn removal(name: &str, context: &mut Context) -> anyhow::Result<(PartnerRow, String)> {
+    let row = all(context)?.into_iter().find(|row| row.name.eq_ignore_ascii_case(name));
+    let row = row.with_context(|| format!("there is no partner {}; see `hookbox partner list`", printable(name)))?;
+    let text = format!("{} for good, and discard {}", row.name, counted(row.pending, "pending delivery"));
+    Ok((row, text))
+}
+
+fn all(context: &mut Context) -> anyhow::Result<Vec<PartnerRow>> {
+    let client = context.client()?;
     let (mut rows, mut cursor) = client.call(ListPartners { cursor: None })?;
     while cursor.is_some() {
         let page;
         (page, cursor) = client.call(ListPartners { cursor })?;
         rows.extend(page);
     }
+    Ok(rows)
+}
+
+fn list(context: &mut Context) -> anyhow::Result<()> {
+    let (rows, out) = (all(context)?, &mut context.out);
     if out.is_json {
         return Ok(rows.iter().try_for_each(|row| out.json(row))?);
     }
     let heading = match rows.is_empty() {
         true => "No partners. Sign one up with `hookbox partner add NAME --url URL`.".to_owned(),
-        false => paint(FAINT, "PARTNER\tHEALTH\tPENDING\tDEAD\tURL"),
+        false => heading(&["PARTNER", "HEALTH", "PENDING", "DEAD", "URL"]),
     };
     Ok(out.table([heading].into_iter().chain(rows.iter().map(line)))?)
 }

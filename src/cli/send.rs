@@ -1,4 +1,5 @@
-use std::io::{self, Write};
+use std::fs;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,8 @@ use crate::provider::Signing;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How many events of a batch are followed.
 const FOLLOWED: usize = 20;
+/// Among how many of the source's next events they are looked for, since its provider may be sending too.
+const LOOKED_AT: usize = 500;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,9 +59,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
         return Err(usage("a test alert takes no file and no header; run `hookbox send hookbox`"));
     }
     let body = args.file.as_deref().map(read_file).transpose()?;
-    let server = client
-        .call(Server)?
-        .with_context(|| format!("the server is not running; start it with {}", client.config.start_command()))?;
+    let server = own_listener::require(client.call(Server)?, &client)?;
     let before = list(true, None, 1)?.events.pop().map(|event| event.seq);
     let (status, answer) = match is_alert {
         true => client.call(TestAlert).map(|()| (StatusCode::OK, "a test alert is stored".to_owned()))?,
@@ -72,8 +73,12 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<()> {
     }
     if status.is_success() {
         let deadline = Instant::now() + TIMEOUT;
-        for event in list(false, before, FOLLOWED)?.events {
-            events.push(follow(&client, event.seq, deadline)?);
+        for event in list(false, before, LOOKED_AT)?.events {
+            let headers =
+                || client.call(Show { event: event.seq.to_string(), body_limit: 0 }).map(|it| it.request.headers);
+            if events.len() < FOLLOWED && (is_alert || headers()?.iter().any(|(name, _)| name == SAMPLE_HEADER)) {
+                events.push(follow(&client, event.seq, deadline)?);
+            }
         }
     }
     if out.is_json {
@@ -104,7 +109,7 @@ fn post(
 ) -> anyhow::Result<(StatusCode, String)> {
     let (_, endpoint) = client.config.endpoint(&args.source).map_err(usage)?;
     let (provider, credentials) = (&endpoint.provider, client.config.credentials(&args.source)?);
-    let address = own_listener::address(server);
+    let address = own_listener::reachable(server.listen);
     let local = format!("{}://{address}{}", server.scheme(), endpoint.path);
     let (url, unique) = (endpoint.public_url().unwrap_or_else(|| local.clone()), hex::encode(random::<8>()));
     let request = provider.compose(&credentials, body.map(Into::into), &url, now, &unique, args.token.as_deref());
@@ -129,8 +134,9 @@ fn post(
 
 /// A file, or standard input for `-`.
 pub fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
-    std::fs::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
-        .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))
+    let mut piped = Vec::new();
+    let read = if path == Path::new("-") { io::stdin().read_to_end(&mut piped).map(|_| piped) } else { fs::read(path) };
+    read.map_err(|error| usage(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Waits until every destination that can be tried has been.

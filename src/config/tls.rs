@@ -70,6 +70,12 @@ struct AcmeFile {
 
 impl TlsFile {
     pub fn build(self, text: &Text) -> Result<Tls, ConfigError> {
+        // Paths appear in messages, which a private key must not.
+        for (setting, path) in [("cert", &self.cert), ("key", &self.key)] {
+            if path.as_ref().is_some_and(|path| path.to_string_lossy().contains("-----BEGIN")) {
+                return Err(text.error(&["tls", setting], "save this in a file, and write the path of that file here"));
+            }
+        }
         match (self.cert, self.key, self.acme) {
             (Some(cert), Some(key), None) => {
                 Ok(Tls::Files(KeyFiles { cert: text.resolve(&cert), key: text.resolve(&key) }))

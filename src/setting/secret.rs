@@ -99,7 +99,7 @@ fn is_assignment(value: &str) -> bool {
 /// Only a PEM key, wrapped base64 and a list of servers run over several lines.
 fn has_stray_lines(value: &str) -> bool {
     let Some((first, _)) = value.split_once(['\r', '\n']) else { return false };
-    let is_wrapped = matches!(first.len(), 64 | 76) && !first.contains([' ', '_']);
+    let is_wrapped = matches!(first.len(), 64 | 76) && !first.contains([' ', '_']) && hex::decode(first).is_err();
     let is_server = first.contains(':') && !first.starts_with('#');
     !(first.starts_with("-----BEGIN") || is_wrapped || is_server)
 }

@@ -171,9 +171,13 @@ impl Text {
         let is_heading = line.starts_with('[') && !line.contains(['"', '=']);
         // `sources = { … }` holds whole sources, and a variable may hold the whole configuration on one line.
         let may_hold_more = self.is_variable() || (key == "sources" && rest.contains('{'));
-        let shown = if is_heading || (QUOTABLE.split(' ').any(|quotable| quotable == key) && !may_hold_more) {
+        // A source's `key` is a template. That of [tls] or of a backfill may be a secret.
+        let may_be_secret = (key == "key" && !rest.contains('{')) || rest.contains("-----BEGIN");
+        let is_quotable = QUOTABLE.split(' ').any(|quotable| quotable == key) && !may_hold_more && !may_be_secret;
+        let shown = if is_heading || is_quotable {
             clipped(&printable(line), 120)
-        } else if rest.trim_start().starts_with('=') {
+        } else if rest.trim_start().starts_with('=') && rest.contains(|c: char| c.is_alphanumeric()) {
+            // With nothing after its `=`, it may be base64 that has slipped onto a line of its own.
             format!("{key} = …")
         } else {
             "…".to_owned()

@@ -56,7 +56,8 @@ impl FromStr for Url {
     fn from_str(text: &str) -> Result<Self, String> {
         let (site, userinfo, rest) = split(text)?;
         let rest = rest.split('#').next().unwrap_or_default();
-        let path_and_query = if rest.starts_with('/') { rest.parse() } else { format!("/{rest}").parse() }?;
+        let path_and_query =
+            if rest.starts_with('/') || rest.starts_with("[/") { rest.parse() } else { format!("/{rest}").parse() }?;
         let authorization = userinfo.and_then(|userinfo| {
             let mut pair: Vec<u8> = percent_decode_str(userinfo).collect();
             pair.extend((!userinfo.contains(':')).then_some(b':'));

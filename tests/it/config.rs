@@ -79,6 +79,8 @@ fn an_error_does_not_quote_a_secret() {
         "[sources.pay]\nprovider = 'stripe'\nsecret = 'hush-hush",
         "[sources.pay]\nprovider = 'standard'\nsecret = 'whsec_hush-hush!'",
         "[destinations.chat]\nsources = ['hookbox']\nurl = 'htps://chat.example.com/hush-hush'",
+        "[sources.pay]\nprovider = 'stripe'\nsecret = '''\n'''\nhush-hush==",
+        "[tls]\ncert = 'cert.pem'\nkey = '-----BEGIN PRIVATE KEY----- hush-hush'",
     ] {
         let said = Hookbox::new(config).run("serve").exits(2).all();
         assert!(!said.contains("hush-hush"), "{said}");

@@ -218,3 +218,14 @@ fn a_destination_with_a_secret_gets_standard_webhooks_and_none_of_the_providers_
         assert_eq!([got.headers.get("Stripe-Signature"), got.headers.get("Authorization")], [None, None]);
     }
 }
+
+#[test]
+fn a_url_may_begin_with_an_optional_piece() {
+    let app = App::start();
+    let hookbox = Hookbox::start(&(SHOP.to_owned() + &destination("app", "shop", &app.url("[/{/to}]"), "")));
+    for event in [json!({ "id": "1", "to": "a" }), json!({ "id": "2" })] {
+        hookbox.post(event);
+        hookbox.settled();
+    }
+    assert_eq!(Vec::from_iter(app.wait_for(2).iter().map(|got| got.target.clone())), ["/a", "/"]);
+}

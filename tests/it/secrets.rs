@@ -69,6 +69,7 @@ fn a_secret_that_was_saved_with_more_than_itself_is_refused_with_the_cause() {
         (b"export STRIPE_SECRET=whsec_hush\n".to_vec(), "NAME=value"),
         (b"# From the dashboard\nwhsec_hush\n".to_vec(), "several lines"),
         (utf16("\u{feff}whsec_hush\r\n"), "UTF-16"),
+        (format!("{0}\n{0}\n", "ab".repeat(32)).into(), "several lines"),
         (utf16("whsec_hush"), "UTF-16"),
     ] {
         hookbox.write("a.secret", content);

@@ -78,7 +78,8 @@ pub fn address(request: &mut Request, rendered: &str) -> Result<(), Outcome> {
     }
     let joint = if own_query.is_empty() || request.query.is_empty() { "" } else { "&" };
     request.query = format!("{own_query}{joint}{}", utf8_percent_encode(&request.query, UNSENDABLE));
-    request.path = path.to_owned();
+    // The URL may begin with an optional piece that this event leaves out.
+    request.path = if path.starts_with('/') { path.to_owned() } else { format!("/{path}") };
     Ok(())
 }
 
