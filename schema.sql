@@ -10,7 +10,8 @@ CREATE TABLE inbox (
     config_digest BLOB,             -- of the configuration that a server last ran on
     trusted_time  INTEGER,          -- the latest time that a running server has vouched for; retention goes by it
     tallied_seq   INTEGER,          -- the last event that `tallies` counts
-    indexed_seq   INTEGER NOT NULL  -- the seq up to which every key is in key_index
+    indexed_seq   INTEGER NOT NULL, -- the seq up to which every key is in key_index
+    forgot_at     INTEGER           -- the last restore that may have lost keys
 ) STRICT;
 
 -- Every source that a server has run with, so that one which has left the configuration keeps its retention.

@@ -69,6 +69,8 @@ pub struct Health {
     pub is_busy: bool,
     /// The attempts a second to which it has slowed delivery, by a 429 or a `Retry-After`.
     pub slowed_to: Option<f64>,
+    /// Nothing is sent before this time, for the same reason.
+    pub held_until: Option<Timestamp>,
     /// When a consumer last asked for its events, since the server started.
     pub polled_at: Option<Timestamp>,
 }

@@ -65,6 +65,8 @@ pub struct DestinationStatus {
     pub down_cause: Option<String>,
     /// The attempts a second to which it has slowed delivery, by a 429 or a `Retry-After`.
     pub slowed_to: Option<f64>,
+    /// Nothing is sent before this time, for the same reason.
+    pub held_until: Option<Timestamp>,
     pub in_flight: u64,
     /// When a consumer last asked for its events, since the server started.
     pub polled_at: Option<Timestamp>,
@@ -172,7 +174,7 @@ impl DestinationStatus {
         self.deaths = health.deaths;
         self.dropped_states = health.dropped_states.clone();
         self.in_flight = health.in_flight;
-        self.slowed_to = health.slowed_to;
+        (self.slowed_to, self.held_until) = (health.slowed_to, health.held_until);
         self.polled_at = health.polled_at;
         let Some(Down { since, cause }) = &health.down else { return };
         let text = match cause {

@@ -76,7 +76,7 @@ pub fn readmit(ReadmitArgs { which, dry_run, .. }: ReadmitArgs, context: &mut Co
         counted(duplicates, "duplicate"),
     );
     if still_refused > 0 {
-        let advice = "if the secret has changed, run `hookbox reload`";
+        let advice = "if the secret has changed, run `hookbox reload`. Otherwise only the provider can send them again";
         text += &format!("\nStill refused: {}; {advice}.", counted(still_refused, "request"));
     }
     if too_old > 0 {

@@ -1,5 +1,6 @@
 //! One attempt, from its mark to its outcome. This is the only part of a delivery that runs off the writer's thread.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -32,8 +33,8 @@ pub struct Job {
     pub is_early: bool,
 }
 
-/// A large request, which the first attempt that needs it opens.
-pub type SharedRequest = Arc<OnceCell<Arc<Opened>>>;
+/// A large request, which the first attempt that needs it opens, and the seqs of the items that were whole in it then.
+pub type SharedRequest = Arc<OnceCell<(Arc<Opened>, BTreeSet<u64>)>>;
 
 /// What every attempt uses.
 pub struct Shared {
@@ -121,12 +122,17 @@ pub async fn open<'a>(
     outgoing.reshaped(destination.body.as_ref())
 }
 
-async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> Result<Arc<Opened>, Unreadable> {
+async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> Result<Arc<Opened>, Outcome> {
     let open = async || {
         let (inbox, record) = (shared.inbox.clone(), record.clone());
-        let read = move || inbox.upgrade().ok_or(Unreadable::Unavailable("hookbox is stopping".into()))?.open(&record);
-        let opened = tokio::task::spawn_blocking(read).await;
-        opened.map_err(|error| Unreadable::Unavailable(error.to_string()))?.map(Arc::new)
+        let stopping = Unreadable::Unavailable("hookbox is stopping".into());
+        let opened = tokio::task::spawn_blocking(move || inbox.upgrade().ok_or(stopping)?.open_shared(&record)).await;
+        let (opened, whole) = opened.map_err(|error| Unreadable::Unavailable(error.to_string()))??;
+        Ok::<_, Unreadable>((Arc::new(opened), whole))
     };
-    large.get_or_try_init(open).await.cloned()
+    let (opened, whole) = large.get_or_try_init(open).await?;
+    match whole.contains(&record.seq) {
+        true => Ok(opened.clone()),
+        false => Err(Outcome::Rejected("it was erased before its attempt could read it".into())),
+    }
 }

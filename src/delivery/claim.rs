@@ -175,7 +175,7 @@ impl Search<'_, '_> {
     /// The best probe is the newest event of a type that has not failed: the oldest may be what is wrong.
     fn probe(&mut self, probe: &Probe) -> Result<()> {
         let (newest, oldest) = match &probe.source {
-            Some(source) => (vec![Scan::NewestParked { source }], vec![Scan::OldestParked { source }]),
+            Some(source) => (vec![Scan::NewestParked { source }], vec![Scan::OldestParked { source, from_seq: 0 }]),
             None => {
                 let phases = [Phase::Live, Phase::Early, Phase::Retry, Phase::Replay];
                 (phases.map(Scan::Newest).into(), phases.map(Scan::Oldest).into())
@@ -186,7 +186,9 @@ impl Search<'_, '_> {
             return Ok(());
         }
         match self.best_of(&newest, probe)? {
-            Some((entry, is_new_type)) if is_new_type || !probe.search.needs_new_type => {
+            Some((entry, true)) => self.offer(entry, Some(probe), false),
+            Some((newest, false)) if !probe.search.needs_new_type => {
+                let entry = self.elsewhere(&newest, probe)?.unwrap_or(newest);
                 self.offer(entry, Some(probe), false)
             }
             _ if probe.search.needs_new_type => Ok(()),
@@ -201,6 +203,23 @@ impl Search<'_, '_> {
                 if self.room == room && probe.source.is_none() { self.take_state(Some(probe)) } else { Ok(()) }
             }
         }
+    }
+
+    /// Once a newer event has been refused as a probe, `newest` may be the next in a run of honest refusals. So this
+    /// gives one from the middle of what is held, then one from a quarter of the way, from three quarters, and so on.
+    fn elsewhere(&self, newest: &Entry, probe: &Probe) -> Result<Option<Entry>> {
+        let failed = probe.search.failed_probes;
+        let Some(source) = probe.source.as_deref().filter(|_| failed.newest > Some(Subject::Event(newest.seq))) else {
+            return Ok(None);
+        };
+        let mut oldest = newest.seq;
+        queue::scan(self.tx, self.lane(), Scan::OldestParked { source, from_seq: 0 }, |entry| {
+            oldest = entry.seq;
+            Ok(Break(()))
+        })?;
+        let share = f64::from(failed.count.reverse_bits()) / f64::from(u32::MAX);
+        let from_seq = oldest + ((newest.seq - oldest) as f64 * share) as u64;
+        Ok(self.best_of(&[Scan::OldestParked { source, from_seq }], probe)?.map(|(entry, _)| entry))
     }
 
     /// Also returns whether its type is one that has not failed.

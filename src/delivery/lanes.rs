@@ -13,7 +13,7 @@ use crate::store::{self, Connection, partners};
 pub struct Lanes {
     pub settings: Arc<Settings>,
     pub scheduler: Scheduler,
-    /// Destinations.
+    /// Destinations, and single lanes.
     paused: BTreeSet<Name>,
     is_stopping: bool,
     /// A lane has none if its destination has left the configuration, or its partner cannot be called.
@@ -83,7 +83,7 @@ impl Lanes {
     }
 
     fn enable(&mut self, now: Instant, lane: &Name) {
-        let may_send = !self.is_stopping && !self.paused.contains(destination_of(lane));
+        let may_send = !self.is_stopping && !self.paused.contains(destination_of(lane)) && !self.paused.contains(lane);
         self.tell(now, lane, Event::Enabled(may_send && self.transports.contains_key(lane)));
     }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::conclusion::Transition;
 use crate::config::Config;
 use crate::inbox::Inbox;
-use crate::model::{Next, Outcome, Reason};
-use crate::store::queue::{self, Entry, leases, marks, undecided};
+use crate::model::{Name, Next, Outcome, Reason};
+use crate::store::queue::leases::{self, Lease};
+use crate::store::queue::{self, Entry, marks, undecided};
 use crate::store::{self, DataDir, Store, Tx, WriteFailed, inbox, replaced, requests};
 
 /// How many events one commit of a restore goes through.
@@ -27,12 +28,19 @@ pub fn settle_unanswered(inbox: &Inbox) -> Result<(), WriteFailed> {
     let (config, activity) = (inbox.config(), inbox.activity.clone());
     let settle = move |tx: &mut Tx| {
         let outcome = Outcome::NoAnswer("hookbox stopped before the answer came".to_owned());
-        let mut leased = leases::stored(tx)?;
-        leased.retain(|(lane, _)| config.destinations.get(lane).is_some_and(|it| it.is_pulled()));
-        let is_leased = |entry: &Entry| {
-            leased.iter().any(|(lane, leases)| *lane == entry.lane && leases.iter().any(|it| it.seq == entry.seq))
+        let (mut leased, marked) = (leases::stored(tx)?, marks::entries(tx)?);
+        let is_of = |lane: &Name, lease: &Lease, entry: &Entry| *lane == entry.lane && lease.seq == entry.seq;
+        for (lane, leases) in &mut leased {
+            // Nothing would ever end the lease of an event that has been discarded and pruned.
+            leases.retain(|lease| marked.iter().any(|entry| is_of(lane, lease, entry)));
+        }
+        let is_pulled = |lane: &Name| config.destinations.get(lane).is_some_and(|it| it.is_pulled());
+        // An offer that nobody has taken has had no effect, whatever has become of its destination.
+        let needs_nothing = |entry: &Entry| {
+            let mut all = leased.iter().flat_map(|(lane, leases)| leases.iter().map(move |lease| (lane, lease)));
+            all.any(|(lane, lease)| is_of(lane, lease, entry) && (is_pulled(lane) || lease.offered_to.is_some()))
         };
-        for entry in marks::entries(tx)?.into_iter().filter(|entry| !is_leased(entry)) {
+        for entry in marked.into_iter().filter(|entry| !needs_nothing(entry)) {
             let attempts = config.destination_of(&entry.lane).map_or(1, |it| it.retry.attempts);
             let next = match may_repeat(tx, &config, entry.seq, &entry.lane)? {
                 false => Next::Dead(Reason::Unknown),
@@ -43,7 +51,7 @@ pub fn settle_unanswered(inbox: &Inbox) -> Result<(), WriteFailed> {
             Transition::new(entry, &outcome, next, (tx.now, Duration::ZERO)).record(tx, &activity)?;
         }
         marks::clear(tx)?;
-        for (lane, leases) in &leased {
+        for (lane, leases) in leased.iter().filter(|(lane, _)| is_pulled(lane)) {
             marks::set(tx, lane, &Vec::from_iter(leases.iter().map(|lease| lease.seq)))?;
             leases::set(tx, lane, leases.iter())?;
         }
@@ -56,13 +64,16 @@ pub fn settle_unanswered(inbox: &Inbox) -> Result<(), WriteFailed> {
 /// Returns how many there were.
 pub fn settle_restored(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
     while store.write(queue::queue_deferred).wait()? {}
-    let forget = |tx: &mut Tx| {
+    let live = DataDir::new(&config.data_dir)?;
+    let forgot_at = store.read(|db| Ok(replaced::forgot_at(db, &live, store.now())))?;
+    let forget = move |tx: &mut Tx| {
+        inbox::set_forgot_at(tx, forgot_at)?;
         marks::clear(tx)?;
         undecided::hold(tx, 0, Reason::Unknown, RESTORED)?;
         inbox::outdate_counts(tx)
     };
     store.write(forget).wait()?;
-    Ok(settle_replayed(store, config)? + settle_pending(store, config)?)
+    Ok(settle_replayed(store, config, &live)? + settle_pending(store, config)?)
 }
 
 fn settle_pending(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
@@ -91,9 +102,8 @@ fn settle_pending(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
 }
 
 /// Makes `unknown` the backup's dead letters that the database being replaced shows to have been replayed since.
-fn settle_replayed(store: &Store, config: &Arc<Config>) -> anyhow::Result<u64> {
-    let live = DataDir::new(&config.data_dir)?;
-    let (replayed, config) = (store.read(|db| replaced::replayed_since(db, &live))?, config.clone());
+fn settle_replayed(store: &Store, config: &Arc<Config>, live: &DataDir) -> anyhow::Result<u64> {
+    let (replayed, config) = (store.read(|db| replaced::replayed_since(db, live))?, config.clone());
     let commit = store.write(move |tx| {
         let mut unknown = 0;
         for replaced::DeadLetter { seq, destination, source, reason } in replayed {

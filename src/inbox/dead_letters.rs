@@ -18,6 +18,10 @@ pub struct DeadLetter<'a> {
 }
 
 impl DeadLetter<'_> {
+    /// For an event that a database which a restore has replaced may have delivered.
+    pub const FORGOTTEN: Self =
+        Self { reason: Reason::Unknown, cause: "it is from before a restore, so it may have been sent" };
+
     /// Applies to each delivery of the events that `tx` has just stored, from `first_seq` on, including those that a
     /// `where` has yet to decide on. Returns whether any is dead now.
     pub fn apply_from(&self, tx: &mut Tx, first_seq: u64, config: &Config, activity: &Arc<Activity>) -> Result<bool> {

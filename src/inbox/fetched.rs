@@ -52,12 +52,12 @@ impl Routed {
         let (announcer, name) = (activity.clone(), source.clone());
         tx.after_commit(move || announcer.fetched(&name, Tally { accepted, ..Tally::default() }));
 
-        let (reason, cause) = match hold {
+        let letter = match &hold {
             None => return Ok(Admission::Queued),
-            Some(Hold::Misfit(cause)) => (Reason::Rejected, cause),
-            Some(Hold::Forgotten) => (Reason::Unknown, "it is from before a restore, so it may have been sent".into()),
+            Some(Hold::Misfit(cause)) => DeadLetter { reason: Reason::Rejected, cause },
+            Some(Hold::Forgotten) => DeadLetter::FORGOTTEN,
         };
-        let is_held = DeadLetter { reason, cause: &cause }.apply_from(tx, first_seq, config, activity)?;
+        let is_held = letter.apply_from(tx, first_seq, config, activity)?;
         Ok(if is_held { Admission::Held } else { Admission::Queued })
     }
 }

@@ -1,16 +1,28 @@
 //! Reading stored requests back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Inbox;
 use crate::model::{Opened, Record, Unreadable};
-use crate::store::{self, Connection, requests};
+use crate::store::{self, Connection, erasure, requests};
 
 impl Inbox {
     /// The request of an event or a state. Blocks.
     pub fn open(&self, record: &Record) -> Result<Opened, Unreadable> {
-        let opened = self.store.read(|db| Ok(open(db, record)));
-        opened.map_err(|error| Unreadable::Unavailable(format!("{error:#}")))?
+        self.read_request(|db| open(db, record))
+    }
+
+    /// The same, with the seqs of its items that have not been erased or pruned. The others may be blank in it.
+    pub fn open_shared(&self, record: &Record) -> Result<(Opened, BTreeSet<u64>), Unreadable> {
+        self.read_request(|db| {
+            let users = store::readable(erasure::users(db, record.request).map(Some))?;
+            Ok((open(db, record)?, users.into_iter().map(|(seq, _)| seq).collect()))
+        })
+    }
+
+    fn read_request<T>(&self, read: impl FnOnce(&Connection) -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+        self.store.read(|db| Ok(read(db))).map_err(|error| Unreadable::Unavailable(format!("{error:#}")))?
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Ingest, endpoint_of, offered, refused, unavailable};
 use crate::config::{Endpoint, Settings, Source};
 use crate::inbox::{Inbox, Routed};
 use crate::model::{Received, Request, printable};
-use crate::provider::{Arrival, KeyRequest, Refusal, Reply, Step, Verdict};
+use crate::provider::{Accepted, Arrival, KeyRequest, Refusal, Reply, Step, Verdict};
 use crate::store::refused::Summary;
 
 /// A larger body is verified and split on another thread, where it keeps no other request waiting.
@@ -140,8 +140,11 @@ fn examine(
             Err(turned_away)
         }
         Verdict::Handshake(reply) => Ok(Examined::Verified(Verified::Handshake(reply))),
-        Verdict::Accepted(accepted) if endpoint.is_strict && accepted.items.iter().any(|item| item.lacks_key) => {
-            let why = accepted.unsplit.unwrap_or_else(|| "a field that it is made of is missing".to_owned());
+        Verdict::Accepted(Accepted { items, unsplit, .. })
+            if endpoint.is_strict
+                && let Some(parts) = items.iter().find_map(|item| item.missing_key.clone()) =>
+        {
+            let why = unsplit.unwrap_or_else(|| format!("it is made of {parts}, which is not all there"));
             Err(refused(StatusCode::BAD_REQUEST, format!("the event's key cannot be read: {why}")).into())
         }
         Verdict::Accepted(mut accepted) => {

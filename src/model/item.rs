@@ -9,8 +9,8 @@ use wildmatch::WildMatch;
 pub struct Item {
     /// What makes the item unique at its provider. `None`: take it as new every time.
     pub key: Option<String>,
-    /// The sender gave nothing that `key` could be read from, so that is absent or a digest of the content.
-    pub lacks_key: bool,
+    /// What the key is made of, if the sender left that out. `key` is then absent, or a digest of the content.
+    pub missing_key: Option<String>,
     /// The item's type; empty if it has none. It may list several names, as [`Item::type_names`] reads them.
     pub kind: String,
     /// What the item is about. Ordered destinations get one entity's events one at a time.

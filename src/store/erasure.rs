@@ -20,8 +20,6 @@ pub struct Done {
     pub events: u64,
     /// Pending and dead deliveries that were given up.
     pub discarded: u64,
-    /// Events that an attempt may be about to read. Their deliveries are discarded, but a later call must erase them.
-    pub busy: Vec<u64>,
 }
 
 /// The event's variants, and the events that its scripts have emitted.
@@ -30,20 +28,14 @@ pub fn offspring(db: &Connection, seq: u64) -> Result<Vec<u64>> {
     all(db, sql, [seq], |row| row.get(0))
 }
 
-/// Erases events with their offspring. Unless a server runs, what is marked is a crash's leftover and not in flight.
-pub fn events(tx: &mut Tx, mut seqs: Vec<u64>, is_served: bool) -> Result<Done> {
-    let in_flight = if is_served { queue::marks::seqs(tx)? } else { BTreeSet::new() };
+/// Erases events with their offspring.
+pub fn events(tx: &mut Tx, mut seqs: Vec<u64>) -> Result<Done> {
     let (mut done, mut requests) = (Done::default(), BTreeSet::new());
     while let Some(seq) = seqs.pop() {
         let Some(event) = events::summary(tx, seq)?.filter(|event| event.erased_at.is_none()) else { continue };
         summaries::outdate(tx, seq)?;
         for delivery in event.deliveries.iter().filter(|delivery| delivery.status <= Status::Pending) {
             done.discarded += u64::from(queue::discard(tx, &event, &delivery.lane(), u64::MAX)?);
-        }
-        // An attempt reads a large request only after it has begun, and would find it blanked.
-        if in_flight.contains(&seq) && events::record(tx, seq)?.is_some_and(|it| it.is_large()) {
-            done.busy.push(seq);
-            continue;
         }
         seqs.extend(offspring(tx, seq)?);
         // Without its key, backfill cannot tell what came before the first webhook within the same second.
@@ -69,7 +61,7 @@ fn clear(tx: &Tx, seq: u64) -> Result<i64> {
 }
 
 /// The seq, or the state's row, and the place of each item that still needs a request.
-fn users(db: &Connection, request: i64) -> Result<Vec<(u64, Place)>> {
+pub fn users(db: &Connection, request: i64) -> Result<Vec<(u64, Place)>> {
     if request < 0 {
         let sql = "SELECT id, ranges, item_at FROM states WHERE request = ?";
         return all(db, sql, [request], |row| Ok((row.get(0)?, place(row, 1)?)));

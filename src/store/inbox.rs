@@ -50,3 +50,12 @@ pub fn trusted_time(db: &Connection) -> Result<Option<Timestamp>> {
 pub fn set_trusted_time(tx: &Tx, time: Timestamp) -> Result<()> {
     tx.run("UPDATE inbox SET trusted_time = ?", [Millis(time)]).map(drop)
 }
+
+/// When a restore last lost keys, or may have. An item that was sent before then can be a repeat and not look it.
+pub fn forgot_at(db: &Connection) -> Result<Option<Timestamp>> {
+    db.query_row("SELECT forgot_at FROM inbox", [], |row| optional_time(row, 0))
+}
+
+pub fn set_forgot_at(tx: &Tx, time: Option<Timestamp>) -> Result<()> {
+    tx.run("UPDATE inbox SET forgot_at = ?", [time.map(Millis)]).map(drop)
+}

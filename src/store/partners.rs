@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Result, Row, params};
 use secrecy::ExposeSecret;
 
-use super::Tx;
 use super::columns::{Millis, all, first, optional_time};
-use crate::model::{Name, Partner, lane, split_lane};
+use super::{Tx, attempts};
+use crate::model::{Attempt, Name, Partner, lane, split_lane};
 
 const COLUMNS: &str = "name, url, types, secret, old_secret, old_secret_until, is_stopped, is_retired";
 
@@ -20,7 +20,7 @@ pub type Token = ([u8; 32], Name, Option<Timestamp>);
 pub struct Standing {
     pub pending: u64,
     pub dead: u64,
-    /// Why its latest delivery that waits for a retry has failed.
+    /// Why its latest delivery that waits for a retry has failed, or else its latest dead letter, if that is exhausted.
     pub failure: Option<String>,
 }
 
@@ -113,7 +113,17 @@ pub fn standing(db: &Connection, destinations: &[Name], name: &str) -> Result<St
         let (pending, failure): (u64, Option<String>) =
             db.prepare_cached(sql)?.query_row([lane(destination, name)], |row| row.try_into())?;
         standing.pending += pending;
-        standing.failure = standing.failure.or(failure);
+        if standing.failure.is_none() {
+            standing.failure = failure.map_or_else(|| exhaustion(db, destination, name), |it| Ok(Some(it)))?;
+        }
     }
     Ok(standing)
+}
+
+fn exhaustion(db: &Connection, destination: &Name, partner: &str) -> Result<Option<String>> {
+    let sql = "SELECT seq, reason = 'exhausted' FROM outcomes INDEXED BY outcomes_dead_by_partner
+               WHERE partner = ? AND destination = ? AND status = 'dead' ORDER BY seq DESC";
+    let Some((seq, true)) = first(db, sql, (partner, destination), |row| row.try_into())? else { return Ok(None) };
+    let attempts = attempts::of_event(db, seq)?;
+    Ok(attempts.iter().rfind(|attempt| attempt.destination == *destination).map(Attempt::summary))
 }

@@ -1,9 +1,10 @@
 //! What the database that a restore replaces still knows.
 
-use rusqlite::{Connection, OpenFlags, Result};
+use jiff::Timestamp;
+use rusqlite::{Connection, Result};
 
-use super::columns::{all, reason};
-use super::{DataDir, open};
+use super::columns::{all, first, reason};
+use super::{DataDir, inbox, numbering, open};
 use crate::model::{EventId, Name, Reason};
 
 pub struct DeadLetter {
@@ -17,10 +18,7 @@ pub struct DeadLetter {
 /// earlier restore has made them `unknown`.
 /// If that database is lost or damaged, which is often why there is a restore, it tells nothing.
 pub fn replayed_since(backup: &Connection, live: &DataDir) -> Result<Vec<DeadLetter>> {
-    let Ok(live) = Connection::open_with_flags(live.database(), OpenFlags::SQLITE_OPEN_READ_WRITE) else {
-        return Ok(Vec::new());
-    };
-    open::leave_wal_alone(&live, true)?;
+    let Ok(live) = open::for_looking(&live.database()) else { return Ok(Vec::new()) };
     // Both formats have `deliveries`.
     let was_replayed = |id: EventId, seq: u64, destination: &Name, replay: u32| {
         let sql = "SELECT 1 FROM keys WHERE id = ?1 AND seq = ?2 AND NOT EXISTS (
@@ -38,4 +36,17 @@ pub fn replayed_since(backup: &Connection, live: &DataDir) -> Result<Vec<DeadLet
         Ok(reason(row, 3)?.filter(|_| is_doubted).map(|reason| DeadLetter { seq, destination, source, reason }))
     })?;
     Ok(letters.into_iter().flatten().collect())
+}
+
+/// What [`inbox::forgot_at`] is to be once `backup` has replaced the database in `live`, which happens `now`.
+pub fn forgot_at(backup: &Connection, live: &DataDir, now: Timestamp) -> Option<Timestamp> {
+    let latest = |db: &Connection| {
+        let id = first(db, "SELECT id FROM keys ORDER BY seq DESC", [], |row| row.get::<_, EventId>(0))?;
+        Ok::<_, rusqlite::Error>((numbering::last_seq(db)?, id))
+    };
+    let if_nothing_is_lost = || {
+        let live = open::for_looking(&live.database()).ok()?;
+        (latest(&live).ok()? == latest(backup).ok()?).then(|| inbox::forgot_at(&live).ok())?
+    };
+    if_nothing_is_lost().unwrap_or(Some(now))
 }

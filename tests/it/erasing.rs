@@ -164,9 +164,7 @@ fn an_attempt_in_flight_is_whole_and_its_answer_is_not_kept() {
         assert_eq!(arrived.1.recv().unwrap(), event.to_string().as_bytes());
         let mut erasing = hookbox.spawn(&format!("erase --entity {ENTITY}"));
         eventually("it is discarded", || hookbox.show("1")["status"] == "discarded");
-        if padding == 0 {
-            eventually("the erasure is over", || !erasing.is_running());
-        }
+        eventually("the erasure is over", || !erasing.is_running());
         may_answer.wait();
         erasing.finish().exits(0);
         eventually("its attempt is recorded", || fate(&hookbox.show("1")) == "discarded after 1");
@@ -364,5 +362,18 @@ fn webhooks_that_come_meanwhile_are_all_taken_and_the_database_stays_sound() {
     );
     let db = rusqlite::Connection::open(hookbox.database()).unwrap();
     assert_eq!(db.query_one("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    assert_gone(&hookbox, &ALL);
+}
+
+#[test]
+fn text_that_only_a_header_or_the_path_holds_is_found() {
+    let hookbox = Hookbox::start(&(source("github") + SHOP));
+    for filter in ["--find", "--grep"] {
+        let forged = Request::post("/hooks/github", "{}").with("X-GitHub-Delivery", KEY);
+        assert_eq!(hookbox.send(&forged.with("X-Hub-Signature-256", format!("sha256={:064}", 0))).status, 401);
+        assert_eq!(hookbox.run_args(&["erase", "--json", filter, KEY]).exits(0).object()["refused"], 1);
+    }
+    hookbox.accept(&Request::post(&format!("/hooks/shop/{}", MAIL.replace('@', "%40")), r#"{"id":"a"}"#));
+    assert_eq!(hookbox.run_args(&["erase", "--json", "--find", MAIL]).exits(0).object()["events"], 1);
     assert_gone(&hookbox, &ALL);
 }

@@ -82,6 +82,29 @@ fn a_run_of_honest_404s_does_not_keep_good_events_waiting() {
 }
 
 #[test]
+fn nor_do_two_runs_with_the_good_events_between_them() {
+    let app = App::answering(|got| Answer::Status(if got.key().starts_with("bad") { 404 } else { 200 }));
+    let hookbox = Hookbox::start(&shop_to(&app, DEFAULT_RETRY));
+    hookbox.ok("pause app");
+    for number in 0..35 {
+        hookbox.event(if (5..25).contains(&number) { number.to_string() } else { format!("bad-{number}") });
+    }
+    hookbox.ok("resume app");
+    eventually("the good ones are delivered", || hookbox.list("--status delivered").len() == 20);
+}
+
+#[test]
+fn a_long_retry_after_is_shown_as_the_wait_that_it_is() {
+    let app = App::scripted([Answer::Full(Response::new(429, "").with("Retry-After", "1800"))]);
+    let hookbox = Hookbox::start(&shop_to(&app, DEFAULT_RETRY));
+    hookbox.event("a");
+    hookbox.settled();
+    hookbox.event("b");
+    assert_mentions(&hookbox.status()["notes"].to_string(), &["gets nothing for another"]);
+    assert_mentions(&text(&hookbox.show("b")["waiting"][0]["text"]), &["asked for a pause"]);
+}
+
+#[test]
 fn one_sources_refusals_hold_no_other_source_and_no_replay() {
     let app = App::answering(|got| Answer::Status(if got.header("Hookbox-Source") == "shop" { 401 } else { 200 }));
     let both = shop_to(&app, DEFAULT_RETRY).replace("['shop']", "['shop', 'till']");

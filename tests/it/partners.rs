@@ -109,7 +109,7 @@ fn a_strict_source_refuses_a_missing_key_and_a_reused_one_and_stores_neither() {
     ] {
         let answer = hookbox.send(&acme.post(body.clone()));
         assert_eq!(answer.status, status, "{body}");
-        assert_mentions(&answer.text(), &["key"]);
+        assert_mentions(&answer.text(), &["key", if status == 400 { "{/external_id}" } else { "" }]);
     }
     assert_eq!(hookbox.send(&Request { body: b"not JSON".into(), ..acme.payment(4) }).status, 400);
     assert_eq!(hookbox.keys(""), ["paid:1"]);
@@ -127,6 +127,7 @@ fn one_partners_trouble_delays_no_other_and_is_no_problem_of_hookboxs() {
     good.wait_for(20);
     eventually("the absent one's are dead", || listed(&hookbox, "gone")["dead"] == 20);
     assert_eq!(fate(&hookbox.list("--partner gone --dead")[0]), "dead (exhausted) after 3");
+    assert_eq!(column(&[listed(&hookbox, "gone"), listed(&hookbox, "good")], "health"), ["failing", "ok"]);
     assert_eq!(listed(&hookbox, "hanging")["pending"], 20);
     assert_eq!(hookbox.list("--partner hanging --status pending").len(), 20);
     assert_eq!(hookbox.status()["destinations"][0]["in_flight"], 1);
@@ -289,4 +290,29 @@ fn no_token_is_stored_and_no_secret_is_shown() {
     assert!([&*acme.token, &acme.secret, "hunter"].iter().all(|secret| !shown.contains(secret)), "{shown}");
     hookbox.stop();
     assert!(memchr::memmem::find(&fs::read(hookbox.database()).unwrap(), acme.token.as_bytes()).is_none());
+}
+
+#[test]
+fn a_rename_waits_for_a_slow_partner_only_at_that_partner() {
+    let (slow, fast) = (App::scripted([Answer::Hang, Answer::Status(200)]), App::start());
+    let hookbox = start("ordered = true");
+    let [of_slow, of_fast] = [("slow", &slow), ("fast", &fast)].map(|(name, app)| add_at(&hookbox, name, app));
+    hookbox.accept(&of_slow.payment(1));
+    slow.wait_for(1);
+    hookbox
+        .configure(&config("allow_private = true\nordered = true\nwas = 'callbacks'").replace(".callbacks", ".back"));
+    hookbox.ok("reload");
+    hookbox.accept_all([of_slow.payment(2), of_fast.payment(3)]);
+    fast.wait_for(1);
+    throughout(300, "the slow one's next waits", || slow.count() == 1);
+    slow.release();
+    slow.wait_for(2);
+}
+
+#[test]
+fn a_dry_run_removes_nobody() {
+    let hookbox = start("");
+    hookbox.accept(&add(&hookbox, "acme", "").payment(1));
+    hookbox.ok("partner remove acme --dry-run").mentions(&["Would remove acme", "1 pending delivery"]);
+    assert_eq!(listed(&hookbox, "acme")["pending"], 1);
 }

@@ -278,3 +278,79 @@ fn a_lease_from_before_a_rename_still_takes_its_result() {
     assert_eq!(column(&hookbox.pull("wait=20s"), "key"), ["later"]);
     assert_eq!(fate(&hookbox.show("leased")), "delivered after 1");
 }
+
+fn rename(hookbox: &Hookbox, settings: &str) {
+    hookbox.configure(&(from_shop(settings).replace("laptop", "desktop") + "was = 'laptop'"));
+    hookbox.ok("reload");
+}
+
+#[test]
+fn a_poll_that_waits_through_a_rename_gets_the_next_event() {
+    let hookbox = Hookbox::start(&from_shop(""));
+    let mut poll = waiting_poll(&hookbox, "");
+    rename(&hookbox, "");
+    hookbox.event("a");
+    assert_eq!(column(rows(&poll.response().unwrap().json()["deliveries"]), "key"), ["a"]);
+}
+
+#[test]
+fn a_poll_takes_back_its_offer_from_before_a_rename() {
+    let hookbox = Hookbox::start(&from_shop("timeout = '1h'"));
+    hookbox.event("a");
+    hookbox.pull("confirm=1&poll=p1");
+    rename(&hookbox, "timeout = '1h'");
+    assert_eq!(column(&hookbox.pull("confirm=1&poll=p1&wait=10s"), "key"), ["a"]);
+}
+
+#[test]
+fn a_late_result_counts_after_a_rename_while_another_lease_has_the_old_name() {
+    let hookbox = Hookbox::start(&from_shop("timeout = '100ms'"));
+    ["moved", "unmoved"].iter().for_each(|key| drop(hookbox.event(key)));
+    let late = hookbox.pull("");
+    hookbox.settled();
+    hookbox.configure(&from_shop("timeout = '1h'"));
+    hookbox.ok("reload");
+    hookbox.event("leased");
+    let leased = &hookbox.pull("")[0];
+    rename(&hookbox, "timeout = '1h'");
+    assert!(hookbox.report(&late[1], ok()));
+    eventually("it has moved", || hookbox.list("--destination desktop").len() == 2);
+    assert!(hookbox.report(&late[0], ok()) && hookbox.report(leased, ok()));
+    assert!(hookbox.settled().iter().all(|event| fate(event) == "delivered after 1"));
+}
+
+#[test]
+fn the_lease_of_a_pruned_event_holds_nothing_up_after_a_restart() {
+    let mut hookbox = Hookbox::start(&from_shop("timeout = '1h'"));
+    hookbox.event("gone");
+    hookbox.pull("");
+    hookbox.ok("discard gone");
+    assert_eq!(hookbox.ok(&format!("prune --json --before {}", moment())).object()["events"], 1);
+    hookbox.restart();
+    rename(&hookbox, "");
+    hookbox.event("next");
+    assert_eq!(column(&hookbox.pull("wait=10s"), "key"), ["next"]);
+}
+
+#[test]
+fn what_is_given_back_late_keeps_its_age() {
+    let hookbox = Hookbox::start(&from_shop("timeout = '600ms'\nexpire = '500ms'"));
+    let mut poll = waiting_poll(&hookbox, "");
+    hookbox.event("a");
+    let held = poll.response().unwrap().json()["deliveries"][0].clone();
+    hookbox.settled();
+    assert!(hookbox.report(&held, json!({ "sent": false })));
+    assert!(hookbox.pull("").is_empty());
+    assert_eq!(hookbox.show("a")["deliveries"][0]["reason"], "expired");
+}
+
+#[test]
+fn an_untaken_offer_is_sent_once_the_destination_has_a_url() {
+    let (mut hookbox, app) = (Hookbox::start(&from_shop("")), App::start());
+    hookbox.event("a");
+    hookbox.pull("confirm=1");
+    hookbox.stop();
+    hookbox.configure(&(SHOP.to_owned() + &destination("laptop", "shop", &app.url("/"), "")));
+    hookbox.serve();
+    assert_eq!(fate(&hookbox.settled()[0]), "delivered after 1");
+}

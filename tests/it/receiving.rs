@@ -175,3 +175,10 @@ fn write_lock(hookbox: &Hookbox) -> rusqlite::Connection {
     connection.execute_batch("BEGIN IMMEDIATE").unwrap();
     connection
 }
+
+#[test]
+fn equal_items_that_lack_their_key_are_two_events_and_their_retry_is_none() {
+    let hookbox = Hookbox::start("[sources.shop]\nprovider = 'none'\nsplit = '/*'\nkey = '{/id}'");
+    let request = Request::post("/hooks/shop", r#"[{"sku":"a"},{"sku":"a"}]"#);
+    assert_eq!([(); 2].map(|()| text(&hookbox.accept(&request).json()["new"])), ["2", "0"]);
+}

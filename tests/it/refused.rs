@@ -234,3 +234,24 @@ fn a_jwt_in_a_header_of_its_own_is_readmitted() {
     assert_eq!(reload(&hookbox, &rotated(&config)), 1);
     assert!(!holds(hookbox.database(), &signature) && !hookbox.ok("show a --json").all().contains(&signature));
 }
+
+#[test]
+fn a_request_from_before_a_restore_is_unknown_only_if_the_restore_has_lost_events() {
+    for (is_retried, expected) in [(true, "dead (unknown) after 1"), (false, "delivered after 1")] {
+        let app = App::start();
+        let config = provider_to("stripe", &app, "");
+        let mut hookbox = Hookbox::start(&config);
+        hookbox.ok("backup before.db");
+        refuse_all(&hookbox, [signed(OTHER_SECRET, "a")]);
+        if is_retried {
+            hookbox.accept(&signed(SECRET, "a"));
+            hookbox.settled();
+        }
+        hookbox.stop();
+        // The second finds nothing that the backup lacks, and must remember the first.
+        (0..2).for_each(|_| drop(hookbox.ok("restore before.db")));
+        hookbox.serve();
+        assert_eq!(reload(&hookbox, &rotated(&config)), 1);
+        assert_eq!((fate(&hookbox.settled()[0]), app.count()), (expected.into(), 1));
+    }
+}

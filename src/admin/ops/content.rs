@@ -111,10 +111,15 @@ impl<'a> Content<'a> {
         Ok(false)
     }
 
-    /// The searches for text, on a request as a whole, whose inflated body is `plain`.
-    pub fn has_text_in_request(&mut self, request: &Request, plain: &[u8]) -> bool {
-        self.grep.as_ref().is_none_or(|grep| grep.is_in(plain))
-            && self.find.as_mut().is_none_or(|find| find.is_in_request(request, plain))
+    /// The searches for text, on a request as a whole. `plain` is its inflated body, and `items` are what it holds.
+    pub fn has_text_in_request(&mut self, request: &Request, plain: &[u8], items: &[Values]) -> bool {
+        let is_grepped =
+            |grep: &Grep| grep.is_in(plain) || items.iter().any(|it| grep.is_in_labels(it.key, it.names.kind));
+        let is_found = |find: &mut Find| {
+            find.is_in_request(request, plain)
+                || items.iter().any(|it| find.is_in_labels(it.id, it.key, it.names.kind, it.entity))
+        };
+        self.grep.as_ref().is_none_or(is_grepped) && self.find.as_mut().is_none_or(is_found)
     }
 }
 

@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
@@ -11,8 +13,9 @@ use crate::store::events;
 use crate::store::search::Order;
 
 const PAGE: usize = 500;
-/// A page ends early once it holds this much.
+/// A page ends early once it holds this much, or has kept its snapshot for this long.
 const PAGE_BYTES: usize = 4 << 20;
+const LONGEST_PAGE: Duration = Duration::from_millis(500);
 
 /// A page of events as `show` gives them, each with its whole body, oldest first.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +39,7 @@ impl Operation for Export {
         let within = self.cursor.unwrap_or(0).saturating_add(1)..=u64::MAX;
         let (seqs, next) = admin.gather(&self.filter, within, Order::OldestFirst, PAGE, |_, seq| Ok(Some(seq)))?;
         let (mut page, mut bytes, mut last) = (Exported { events: Vec::new(), next }, 0, LastOpened::default());
+        let started = Instant::now();
         admin.read(|db| {
             for seq in seqs {
                 // It may have been pruned since it was found.
@@ -47,7 +51,7 @@ impl Operation for Export {
                 let line = line(&detail, &body).map_err(|error| Error::Failed(error.to_string()))?;
                 bytes += line.get().len();
                 page.events.push(line);
-                if bytes > PAGE_BYTES {
+                if bytes > PAGE_BYTES || started.elapsed() > LONGEST_PAGE {
                     page.next = Some(seq);
                     break;
                 }

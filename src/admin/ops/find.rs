@@ -35,11 +35,14 @@ impl Find {
         (!texts.is_empty()).then(|| Self { texts, ids, batch: Default::default(), folded: Vec::new() })
     }
 
+    pub fn is_in_labels(&mut self, id: EventId, key: &str, kind: &str, entity: Option<&str>) -> bool {
+        self.ids.contains(&id) || [key, kind].into_iter().chain(entity).any(|label| self.is_in(label.as_bytes()))
+    }
+
     /// Looks in the event's own envelope, so that one item does not match for its neighbours' text.
     pub fn is_in_event(&mut self, record: &Record, opened: &Opened) -> bool {
         let request = &opened.received.request;
-        let mut labels = [&record.key, &record.kind].into_iter().chain(&record.entity);
-        if self.ids.contains(&record.id) || labels.any(|label| self.is_in(label.as_bytes())) {
+        if self.is_in_labels(record.id, &record.key, &record.kind, record.entity.as_deref()) {
             return true;
         }
         if record.place.is_whole() {
@@ -48,16 +51,18 @@ impl Find {
         if self.batch.0 != record.request {
             self.batch = (record.request, HashMap::new());
         }
-        self.is_in_form(request.query.as_bytes())
-            || record.place.ranges.iter().any(|range| self.is_in_piece(&opened.plain, range))
+        self.is_in_url(request) || record.place.ranges.iter().any(|range| self.is_in_piece(&opened.plain, range))
     }
 
     /// `plain` is the request's inflated body.
     pub fn is_in_request(&mut self, request: &Request, plain: &[u8]) -> bool {
         let content_type = request.header(CONTENT_TYPE.as_str()).unwrap_or_default().to_ascii_lowercase();
         let is_form = content_type.contains("x-www-form-urlencoded") && !json::looks_like(plain);
-        self.is_in_form(request.query.as_bytes())
-            || if is_form { self.is_in_form(plain) } else { self.is_in_json(plain) }
+        self.is_in_url(request) || if is_form { self.is_in_form(plain) } else { self.is_in_json(plain) }
+    }
+
+    fn is_in_url(&mut self, request: &Request) -> bool {
+        [&request.subpath, &request.query].iter().any(|part| !part.is_empty() && self.is_in_form(part.as_bytes()))
     }
 
     fn is_in_piece(&mut self, plain: &[u8], range: &Range<usize>) -> bool {

@@ -26,10 +26,13 @@ impl<'a> Grep<'a> {
         self.texts.iter().any(|text| text.find(bytes).is_some())
     }
 
+    pub fn is_in_labels(&self, key: &str, kind: &str) -> bool {
+        self.is_in(key.as_bytes()) || self.is_in(kind.as_bytes())
+    }
+
     /// Looks in the event's own envelope, so that one item does not match for its neighbours' text.
     pub fn is_in_event(&mut self, record: &Record, opened: &Opened) -> bool {
-        self.is_in(record.key.as_bytes())
-            || self.is_in(record.kind.as_bytes())
+        self.is_in_labels(&record.key, &record.kind)
             || if record.place.is_whole() { self.is_in(&opened.plain) } else { self.is_in_batch(record, &opened.plain) }
     }
 

@@ -222,7 +222,7 @@ pub struct PartnerRow {
 #[strum(serialize_all = "snake_case")]
 pub enum PartnerHealth {
     Ok,
-    /// A delivery waits for a retry.
+    /// A delivery waits for a retry, or its latest dead letter has run out of them.
     Failing,
     /// Its URL has answered 410.
     Stopped,

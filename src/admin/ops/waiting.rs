@@ -149,6 +149,10 @@ impl Circumstances<'_> {
         if self.settings.is_some_and(Destination::is_pulled) {
             return (WaitReason::Consumer, "It waits for a consumer, such as `hookbox listen`, to ask for it.".into());
         }
+        if let Some(until) = health.held_until.filter(|until| *until > self.now) {
+            let wait = rough(elapsed(self.now, until));
+            return (WaitReason::Slowed, format!("{destination} has asked for a pause, which ends in {wait}."));
+        }
         match health.slowed_to {
             Some(rate) => (WaitReason::Slowed, format!("{destination} has slowed delivery to {rate:.1} a second.")),
             None if self.standing.is_replay => {

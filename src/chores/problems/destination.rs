@@ -33,8 +33,13 @@ pub(super) fn notes(destination: &DestinationStatus, now: Timestamp) -> impl Ite
         let values = counted(*dropped, "volatile value");
         format!("{name} did not take {values}; the last: {}. `hookbox state` has the current ones.", printable(cause))
     });
-    let slowed = slowed_to.map(|rate| {
-        format!("{name} asked for a slower pace, and gets {rate:.1} attempts a second. That rises again by itself.")
+    let slowed = slowed_to.map(|rate| match destination.held_until.filter(|until| *until > now) {
+        Some(until) => format!(
+            "{name} asked for a slower pace, and gets nothing for another {}. Delivery then resumes by itself; a restart \
+             ends the wait early.",
+            rough(elapsed(now, until))
+        ),
+        None => format!("{name} asked for a slower pace, and gets {rate:.1} attempts a second. That rises again by itself."),
     });
     let unasked = (destination.lacks_consumer && destination.pending > 0 && !destination.is_behind(now)).then(|| {
         format!("{name} has {} waiting. {}", counted(destination.pending, "delivery"), start_a_consumer(name))

@@ -77,7 +77,7 @@ fn withholding(SourceStatus { name, variants, latest_variant, .. }: &SourceStatu
             "{name} is withholding {} with a known key and different bytes. `hookbox show {latest_variant}` names the \
              fields that differ. If they are new events, fix `key` and run \
              `hookbox replay --status duplicate --source {name}`; if not, \
-             `hookbox discard --status duplicate --source {name}`.",
+             `hookbox discard --status duplicate --source {name}`. They are kept only for `retention`.",
             counted(*variants, "event")
         )
     })
@@ -89,7 +89,8 @@ pub(super) fn unknown_path(sources: &[SourceStatus]) -> Option<Problem> {
     (sources.iter().map(|source| source.strays.len()).sum::<usize>() >= STRAYS).then(|| {
         let text = format!(
             "Webhooks that are signed like those of {name} get 404 at {stray}, a path that no source has. Give the \
-             provider a URL that ends in {own}, or give a source that `path` and run `hookbox reload`."
+             provider a URL that ends in {own}, or give a source that `path` and run `hookbox reload`. They were not \
+             kept, so have the provider send them again."
         );
         problem("path.unknown", Some(name), text)
     })

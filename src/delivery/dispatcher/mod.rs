@@ -212,7 +212,7 @@ impl Dispatcher {
     }
 
     /// Returns the partner, if the message is that its URL has answered 410.
-    fn receive(&mut self, tx: &Tx, now: Instant, message: Message) -> Option<Name> {
+    fn receive(&mut self, tx: &mut Tx, now: Instant, message: Message) -> Option<Name> {
         match message {
             Message::Ended(report) => {
                 let Report { lane, transport, subject, kind, signal, conclusion } = *report;
@@ -228,21 +228,21 @@ impl Dispatcher {
             }
             Message::Done { .. } => {}
             Message::Poll { lane, poll } => {
-                let ended = self.pulls.poll(tx, now, &lane, poll);
+                let ended = self.pulls.poll(tx, now, &self.lanes.settings.config, &lane, poll);
                 self.end_leases(now, ended);
             }
             Message::Reports { lane, reports, reply } => {
-                let lane = self.pulls.leasing_lane(&self.lanes.settings.config, &lane);
-                let ended = self.pulls.report(tx, now, &self.lanes.settings.config, &lane, reports, reply);
+                let (ended, lanes) = self.pulls.report(tx, now, &self.lanes.settings.config, &lane, reports, reply);
                 self.end_leases(now, ended);
                 // An offer that has been taken ends nothing, and must be written all the same.
-                self.unrecorded.entry(lane).or_default();
+                lanes.into_iter().for_each(|lane| _ = self.unrecorded.entry(lane).or_default());
             }
             Message::Unsendable { lane, id, outcome } => {
                 let ended = self.pulls.fail(tx, &lane, &id, outcome);
                 self.end_leases(now, ended);
             }
             Message::Reconfigure(settings) => {
+                self.pulls.follow_renames(&settings.config);
                 self.lanes.reconfigure(tx, now, settings);
                 self.needs_setup = true;
             }
@@ -391,6 +391,7 @@ impl Dispatcher {
                 health.set_down(down, || self.shared.clock.now());
                 health.is_busy = !condition.is_at_rest;
                 health.slowed_to = condition.slowed_to;
+                health.held_until = condition.held_for.map(|wait| self.shared.clock.now() + wait);
             }
         }
     }

@@ -2,10 +2,12 @@
 //!
 //! Leases are written with their lane's marks, so they outlive the server. No consumer hears of a lease, or that its
 //! report was taken, before that is on disk.
+//!
+//! After a rename, polls wait under the new name, and a lease stays under the name that it began under until it ends.
 
 mod reply;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,9 +21,9 @@ use super::recovery::may_repeat;
 use super::scheduler::{Cost, Start, Subject};
 use crate::config::Config;
 use crate::destination::pull::{Meaning, Receipt, Report};
-use crate::model::{Name, Outcome, Record, Role, elapsed, random, rough};
+use crate::model::{Name, Outcome, Record, Rename, Role, elapsed, random, rough};
 use crate::store::queue::{Entry, leases, marks};
-use crate::store::{Result, Tx, events};
+use crate::store::{Result, Tx, events, renames};
 
 /// How many polls may wait at one destination. Each holds a connection that a provider cannot have.
 const MOST_POLLS: usize = 64;
@@ -29,6 +31,8 @@ const MOST_POLLS: usize = 64;
 const REPLY_BYTES: usize = 4 << 20;
 /// A lease that ran out while no server was there gets this long for its result, or its `timeout` if that is shorter.
 const AFTER_RESTART: Duration = Duration::from_secs(10);
+
+const UNKNOWN: &str = "this destination has no such lease, or it is finished; nothing has changed";
 
 struct Lease {
     stored: leases::Lease,
@@ -43,8 +47,14 @@ struct Lease {
 struct Lane {
     polls: VecDeque<Poll>,
     leases: BTreeMap<u64, Lease>,
-    /// Answers to consumers' reports, which wait for the commit that records those.
-    receipts: Vec<(oneshot::Sender<Vec<Receipt>>, Vec<Receipt>)>,
+}
+
+/// The answer to a consumer's reports.
+struct Receipts {
+    reply: oneshot::Sender<Vec<Receipt>>,
+    receipts: Vec<Receipt>,
+    /// It is sent once these have been recorded.
+    lanes: BTreeSet<Name>,
 }
 
 /// A lease that is over.
@@ -58,6 +68,7 @@ pub struct Ended {
 #[derive(Default)]
 pub struct Pulls {
     lanes: HashMap<Name, Lane>,
+    receipts: Vec<Receipts>,
     is_stopping: bool,
 }
 
@@ -83,18 +94,23 @@ impl Pulls {
     }
 
     /// Has `poll` wait for leases. Returns the untaken offers of an earlier poll of the same name, which end here.
-    pub fn poll(&mut self, tx: &Tx, now: Instant, name: &Name, poll: Poll) -> Vec<Ended> {
-        let lane = self.lanes.entry(name.clone()).or_default();
+    pub fn poll(&mut self, tx: &Tx, now: Instant, config: &Config, name: &Name, poll: Poll) -> Vec<Ended> {
+        let name = present_name(config, name);
         let is_its_own =
             |name: &Option<String>| name.as_ref().is_some_and(|it| !it.is_empty()) && *name == poll.offers_to;
+        let mut ended = Vec::new();
+        for name in config.names_of(Role::Destination, name) {
+            let leases = self.lanes.get_mut(name).map(|lane| &mut lane.leases).into_iter();
+            let lost = leases.flat_map(|all| all.extract_if(.., |_, lease| is_its_own(&lease.stored.offered_to)));
+            ended.extend(lost.map(|(_, lease)| lease.run_out(tx)));
+        }
+        let lane = self.lanes.entry(name.clone()).or_default();
         lane.polls.retain(|earlier| !earlier.reply.is_closed());
         // An earlier poll of the same name is answered at once, with nothing.
         for earlier in lane.polls.iter_mut().filter(|it| is_its_own(&it.offers_to)) {
             earlier.max = 0;
             earlier.until = now;
         }
-        let lost = lane.leases.extract_if(.., |_, lease| is_its_own(&lease.stored.offered_to));
-        let ended = lost.map(|(_, lease)| lease.run_out(tx)).collect();
         if self.is_stopping {
             let _ = poll.reply.send(Err(Refused::Stopping));
         } else if lane.polls.len() >= MOST_POLLS && poll.until > now {
@@ -105,37 +121,44 @@ impl Pulls {
         ended
     }
 
-    /// The lane that has the leases of the destination `name`. After a rename that is its former one, until they have
-    /// ended: it is [held back](crate::store::renames::held_back) from leasing more until then.
-    pub fn leasing_lane(&self, config: &Config, name: &Name) -> Name {
-        let leasing = config.names_of(Role::Destination, name).find(|it| self.leased(it) > 0);
-        leasing.map_or_else(|| name.clone(), Name::from)
+    /// Has the polls that wait under a former name wait under the present one.
+    pub fn follow_renames(&mut self, config: &Config) {
+        for Rename { from, to, .. } in config.renames().iter().filter(|it| it.role == Role::Destination) {
+            if let Some(polls) = self.lanes.get_mut(from).map(|lane| std::mem::take(&mut lane.polls)) {
+                self.lanes.entry(to.clone()).or_default().polls.extend(polls);
+            }
+        }
     }
 
-    /// `reply` is answered once the lane has been [recorded](Self::recorded).
+    /// Also returns the lanes that must be [recorded](Self::recorded) before `reply` is answered.
     pub fn report(
         &mut self,
-        tx: &Tx,
+        tx: &mut Tx,
         now: Instant,
         config: &Arc<Config>,
         name: &Name,
         reports: Vec<Report>,
         reply: oneshot::Sender<Vec<Receipt>>,
-    ) -> Vec<Ended> {
-        let lane = self.lanes.entry(name.clone()).or_default();
-        let (mut ended, mut receipts) = (Vec::new(), Vec::new());
+    ) -> (Vec<Ended>, BTreeSet<Name>) {
+        let name = present_name(config, name);
+        let (mut ended, mut receipts, mut lanes) = (Vec::new(), Vec::new(), BTreeSet::from([name.clone()]));
         for report in reports {
             let lease = report.lease.clone();
-            match report.meaning().and_then(|meaning| lane.settle(tx, now, config, name, &lease, meaning)) {
-                Ok(end) => {
-                    ended.extend(end);
-                    receipts.push(Receipt { lease, ok: true, error: None });
-                }
-                Err(error) => receipts.push(Receipt { lease, ok: false, error: Some(error.to_owned()) }),
-            }
+            let settled = report.meaning().and_then(|meaning| {
+                let seq = lease.split('-').next().and_then(|seq| seq.parse().ok()).ok_or(UNKNOWN)?;
+                let is_holder = |it: &Lane| it.leases.get(&seq).is_some_and(|it| it.stored.id == lease);
+                let mut names = config.names_of(Role::Destination, name);
+                let Some(holder) = names.find(|name| self.lanes.get(*name).is_some_and(is_holder)) else {
+                    return settle_late(tx, now, config, name, (seq, &lease), meaning).map(Some);
+                };
+                lanes.insert(holder.into());
+                Ok(self.lanes.get_mut(holder).and_then(|lane| lane.settle(tx, now, seq, meaning)))
+            });
+            let error = settled.map(|end| ended.extend(end)).err();
+            receipts.push(Receipt { lease, ok: error.is_none(), error: error.map(str::to_owned) });
         }
-        lane.receipts.push((reply, receipts));
-        ended
+        self.receipts.push(Receipts { reply, receipts, lanes: lanes.clone() });
+        (ended, lanes)
     }
 
     /// Ends the lease `id`, whose event could not be put into its reply.
@@ -204,9 +227,10 @@ impl Pulls {
         leases::set(tx, name, lane.leases.values().map(|lease| &lease.stored))
     }
 
-    /// Answers the reports of a lane's consumers, which are on disk now.
+    /// Answers the reports that were waiting only for this lane to be on disk.
     pub fn recorded(&mut self, name: &Name) {
-        for (reply, receipts) in self.lanes.get_mut(name).into_iter().flat_map(|lane| lane.receipts.drain(..)) {
+        let is_due = |it: &mut Receipts| it.lanes.remove(name) && it.lanes.is_empty();
+        for Receipts { reply, receipts, .. } in self.receipts.extract_if(.., is_due) {
             let _ = reply.send(receipts);
         }
     }
@@ -238,43 +262,51 @@ impl Pulls {
     }
 }
 
-impl Lane {
-    /// Applies a consumer's report on the lease `id`. The error tells the consumer why nothing has changed.
-    fn settle(
-        &mut self,
-        tx: &Tx,
-        now: Instant,
-        config: &Arc<Config>,
-        name: &Name,
-        id: &str,
-        meaning: Meaning,
-    ) -> std::result::Result<Option<Ended>, &'static str> {
-        const UNKNOWN: &str = "this destination has no such lease, or it is finished; nothing has changed";
+fn present_name<'a>(config: &'a Config, name: &'a Name) -> &'a Name {
+    config.renamed(Role::Destination, name).unwrap_or(name)
+}
 
-        let seq = id.split('-').next().and_then(|seq| seq.parse().ok()).ok_or(UNKNOWN)?;
-        match (self.leases.get_mut(&seq).filter(|lease| lease.stored.id == id), meaning) {
-            (Some(lease), Meaning::Taken) => {
-                if lease.stored.offered_to.take().is_some() {
-                    let timeout = lease.config.destinations[name].timeout;
-                    (lease.until, lease.stored.until) = (now + timeout, tx.now + timeout);
-                }
-                Ok(None)
-            }
-            (Some(_), Meaning::Ended(outcome)) => {
-                Ok(self.leases.remove(&seq).map(|lease| lease.end(tx, outcome, None)))
-            }
-            // A late result, for a lease that may have run out and left its delivery `unknown`.
-            (None, Meaning::Ended(outcome)) if config.destinations.contains_key(name) => {
-                let unreadable = |_| "hookbox cannot read it now";
-                let (entry, started_at) = leases::lapsed(tx, seq, name, id).map_err(unreadable)?.ok_or(UNKNOWN)?;
-                let event = events::record(tx, seq).map_err(unreadable)?.ok_or(UNKNOWN)?;
-                let stored = leases::Lease { id: id.to_owned(), seq, started_at, until: tx.now, offered_to: None };
-                let lease = Lease { stored, until: now, entry, event, config: config.clone() };
-                Ok(Some(Ended { seq: None, ..lease.end(tx, outcome, Some(LeaseEnd::Late(id.to_owned()))) }))
-            }
-            (None, _) => Err(UNKNOWN),
+impl Lane {
+    /// Applies a consumer's report on the lease of `seq`.
+    fn settle(&mut self, tx: &Tx, now: Instant, seq: u64, meaning: Meaning) -> Option<Ended> {
+        if let Meaning::Ended(outcome) = meaning {
+            return self.leases.remove(&seq).map(|lease| lease.end(tx, outcome, None));
         }
+        let lease = self.leases.get_mut(&seq)?;
+        if lease.stored.offered_to.take().is_some() {
+            let timeout = lease.config.destinations[&lease.entry.lane].timeout;
+            (lease.until, lease.stored.until) = (now + timeout, tx.now + timeout);
+        }
+        None
     }
+}
+
+/// Applies a result for a lease that may have run out and left its delivery `unknown`. The error tells the consumer why
+/// nothing has changed.
+fn settle_late(
+    tx: &mut Tx,
+    now: Instant,
+    config: &Arc<Config>,
+    name: &Name,
+    (seq, id): (u64, &str),
+    meaning: Meaning,
+) -> std::result::Result<Ended, &'static str> {
+    let (Meaning::Ended(outcome), true) = (meaning, config.destinations.contains_key(name)) else {
+        return Err(UNKNOWN);
+    };
+    let find = |tx: &mut Tx| {
+        for former in config.names_of(Role::Destination, name).filter(|it| *it != &**name).map(Name::from) {
+            if leases::lapsed(tx, seq, &former, id)?.is_some() {
+                renames::move_delivery(tx, seq, &former, name)?;
+            }
+        }
+        Ok(leases::lapsed(tx, seq, name, id)?.zip(events::record(tx, seq)?))
+    };
+    let found = tx.isolated(find).flatten().map_err(|_| "hookbox cannot read it now")?;
+    let ((entry, started_at), event) = found.ok_or(UNKNOWN)?;
+    let stored = leases::Lease { id: id.to_owned(), seq, started_at, until: tx.now, offered_to: None };
+    let lease = Lease { stored, until: now, entry, event, config: config.clone() };
+    Ok(Ended { seq: None, ..lease.end(tx, outcome, Some(LeaseEnd::Late(id.to_owned()))) })
 }
 
 impl Lease {

@@ -63,6 +63,13 @@ struct Tripped {
     look_at: Instant,
     /// The event that is out as the probe.
     probe: Option<Subject>,
+    failed_probes: FailedProbes,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FailedProbes {
+    pub count: u32,
+    pub newest: Option<Subject>,
 }
 
 /// What to search the queue for.
@@ -74,6 +81,7 @@ pub struct Search {
     pub needs_new_type: bool,
     /// If nothing is due, a retry may go before its time.
     pub may_be_early: bool,
+    pub failed_probes: FailedProbes,
 }
 
 impl Breaker {
@@ -88,18 +96,20 @@ impl Breaker {
         if self.failed_types.len() < MOST_TYPES && !self.failed_types.iter().any(|failed| failed == kind) {
             self.failed_types.push(kind.to_owned());
         }
-        let (since, last_pause) = match &self.tripped {
+        let (since, last_pause, failed_probes) = match &self.tripped {
             // Only the probe's failure lengthens the pause. Any other attempt began before the breaker tripped.
             Some(tripped) if tripped.probe != Some(subject) => return,
-            Some(tripped) => (tripped.since, Some(tripped.pause)),
-            None => (now, None),
+            Some(Tripped { since, pause, failed_probes: FailedProbes { count, newest }, .. }) => {
+                (*since, Some(*pause), FailedProbes { count: count + 1, newest: Some(subject).max(*newest) })
+            }
+            None => (now, None, FailedProbes::default()),
         };
         if self.tripped.is_none() && !self.count(now, subject, limit, is_forgiving) {
             return;
         }
         let pause = backoff.after(last_pause);
         let look_at = now + pause.min(LOOK_EVERY);
-        self.tripped = Some(Tripped { cause, since, failed_at: now, pause, look_at, probe: None });
+        self.tripped = Some(Tripped { cause, since, failed_at: now, pause, look_at, probe: None, failed_probes });
     }
 
     /// Returns whether this strike trips the breaker.
@@ -147,6 +157,7 @@ impl Breaker {
             failed_types: self.failed_types.clone(),
             needs_new_type: now < tripped.failed_at + tripped.pause,
             may_be_early: now >= tripped.failed_at + early_pause,
+            failed_probes: tripped.failed_probes,
         })
     }
 

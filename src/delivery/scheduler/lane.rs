@@ -340,8 +340,8 @@ impl Lane {
         unreachable.or_else(failing).or_else(refusing)
     }
 
-    pub fn slowed_to(&self, now: Instant) -> Option<f64> {
-        self.pace.slowed_to(now)
+    pub fn pace(&self) -> &Pace {
+        &self.pace
     }
 
     /// Whether it has nothing in flight and, if it is disabled, holds no connection either.

@@ -130,6 +130,7 @@ pub struct Condition {
     pub is_at_rest: bool,
     pub demand: usize,
     pub slowed_to: Option<f64>,
+    pub held_for: Option<Duration>,
 }
 
 pub struct Scheduler {
@@ -315,13 +316,13 @@ impl Scheduler {
 
     pub fn condition(&self, now: Instant, name: &str) -> Option<Condition> {
         let lane = &self.lanes.get(name)?.lane;
-        let (down, slowed_to) = (lane.down(), lane.slowed_to(now));
         Some(Condition {
-            down,
+            down: lane.down(),
             in_flight: lane.flights.len(),
             is_at_rest: lane.is_at_rest(),
             demand: lane.demand,
-            slowed_to,
+            slowed_to: lane.pace().slowed_to(now),
+            held_for: lane.pace().held_for(now),
         })
     }
 }

@@ -53,6 +53,11 @@ impl Pace {
         Some(rate * doublings.exp2()).filter(|rate| *rate < UNLIMITED)
     }
 
+    /// How much longer the destination has asked to be left alone.
+    pub fn held_for(&self, now: Instant) -> Option<Duration> {
+        self.slowed.as_ref()?.from.checked_duration_since(now)
+    }
+
     fn interval(&self, now: Instant) -> Option<Duration> {
         self.interval.max(self.slowed_to(now).map(|rate| Duration::from_secs_f64(rate.recip())))
     }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Head;
 use crate::config::{Endpoint, Settings};
-use crate::inbox::{Inbox, NotStored, Routed};
+use crate::inbox::{DeadLetter, Inbox, NotStored, Routed};
 use crate::model::{EventId, Name, Received, elapsed};
 use crate::provider::{Arrival, KeyRequest, Keyring, Step, Verdict};
 use crate::store::refused::{self, Row};
-use crate::store::{arrivals, keys, numbering, queue};
+use crate::store::{self, arrivals, keys, numbering, queue};
 
 /// What one step looks at, at most.
 const PAGE: usize = 200;
@@ -153,12 +153,18 @@ impl Readmission {
         let (activity, config) = (inbox.activity.clone(), settings.config.clone());
         let is_deferred = passed.iter().any(|it| it.routed.is_deferred());
         let commit = inbox.store.write(move |tx| {
+            let forgot_at = store::inbox::forgot_at(tx)?;
             let admit = |Passed { id, refused_at, mut routed, is_whole }| {
                 let first_seq = numbering::next_seq(tx)?;
                 let receipt = routed.admit_webhook(tx, config.min_free, config.dedupe_window, activity.clone())?;
+                // The provider's retry may have got in and been delivered, and its key been lost since.
+                if Some(refused_at) <= forgot_at {
+                    while queue::queue_deferred(tx)? {}
+                    DeadLetter::FORGOTTEN.apply_from(tx, first_seq, &config, &activity)?;
+                }
                 arrivals::mark_readmitted(tx, first_seq, refused_at).map(|()| (id, is_whole, receipt))
             };
-            passed.into_iter().map(admit).collect::<crate::store::Result<Vec<_>>>()
+            passed.into_iter().map(admit).collect::<store::Result<Vec<_>>>()
         });
         let mut taken = Vec::new();
         for (id, is_whole, receipt) in commit.wait()? {

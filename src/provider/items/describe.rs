@@ -52,7 +52,7 @@ impl Reader {
         } else {
             xxh3_64(if content.is_empty() { query().as_bytes() } else { &content })
         };
-        let is_unfilled = filled.is_none() && slot.is_none() && rule.key.is_some();
+        let is_unfilled = filled.is_none() && slot.is_none();
         let key = if filled.is_some() || slot.is_some() {
             filled
         } else if self.is_generic {
@@ -63,7 +63,10 @@ impl Reader {
             Some(content_key(rule, scope, &content, &kind, query()))
         };
         Item {
-            lacks_key: is_unfilled || (self.is_generic && key.is_none()),
+            missing_key: match &rule.key {
+                Some(template) if is_unfilled => Some(template.to_string()),
+                _ => (self.is_generic && key.is_none()).then(|| "the Idempotency-Key header".to_owned()),
+            },
             key,
             entity: rule.entity.as_ref().and_then(|entity| entity.render_key(scope)),
             occurred_at: rule.occurred_at.as_ref().and_then(|time| parse_moment(&time.render(scope)?)),

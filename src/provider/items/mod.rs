@@ -7,7 +7,7 @@ mod narrow;
 mod split;
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
@@ -93,10 +93,18 @@ impl Reader {
     pub fn read(&self, mut scope: Scope, query: impl FnOnce() -> String) -> Reading<'_> {
         let query = LazyCell::new(query);
         let mut reading = Reading { items: Vec::new(), unsplit: None, reply: self.otherwise.reply.as_ref() };
+        let mut copies = BTreeMap::new();
         let mut add = |scope: &mut Scope, found: Found| {
             let rule = self.rule(found.rules.unwrap_or_default(), scope);
             reading.reply = rule.reply.as_ref().or(reading.reply);
-            reading.items.push(self.describe(rule, scope, found, reading.items.len(), || &query));
+            let is_expected = found.rules.is_some();
+            let mut item = self.describe(rule, scope, found, reading.items.len(), || &query);
+            // Equal items of one request are not a retry, so those that lack their key are numbered.
+            if let Some(key) = item.key.as_mut().filter(|_| is_expected && item.missing_key.is_some()) {
+                let count = copies.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+                key.extend((*count > 1).then(|| format!("#{count}")));
+            }
+            reading.items.push(item);
         };
         let whole = |rules| Found { rules, list_name_at: None, place: Place::default() };
         let mut unsplit = None;

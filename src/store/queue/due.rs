@@ -23,6 +23,7 @@ pub enum Scan<'a> {
     Upcoming,
     OldestParked {
         source: &'a str,
+        from_seq: u64,
     },
     NewestParked {
         source: &'a str,
@@ -60,9 +61,10 @@ pub fn scan(tx: &Tx, lane: &Name, scan: Scan, mut visit: impl FnMut(Entry) -> Re
             select!("queue_by_due WHERE lane = ? AND phase = 'retry' AND due_at > ? ORDER BY due_at, seq"),
             &[lane, &now],
         ),
-        Scan::OldestParked { source } => {
-            (select!("queue_parked WHERE lane = ? AND source = ? AND phase = 'parked' ORDER BY seq"), &[lane, source])
-        }
+        Scan::OldestParked { source, from_seq } => (
+            select!("queue_parked WHERE lane = ? AND source = ? AND seq >= ? AND phase = 'parked' ORDER BY seq"),
+            &[lane, source, from_seq],
+        ),
         Scan::NewestParked { source } => (
             select!("queue_parked WHERE lane = ? AND source = ? AND phase = 'parked' ORDER BY seq DESC"),
             &[lane, source],

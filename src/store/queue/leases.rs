@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, add};
 use crate::model::{Name, Reason, Status};
 use crate::store::Tx;
-use crate::store::columns::{all, first, time};
+use crate::store::columns::{Millis, all, first, time};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Lease {
@@ -42,7 +42,11 @@ pub fn note_lapsed(tx: &Tx, entry: &Entry, id: &str) -> Result<()> {
 
 /// The delivery as it was when it was leased as `id`, and when that was, if that lease has left it `unknown`.
 pub fn lapsed(db: &Connection, seq: u64, lane: &Name, id: &str) -> Result<Option<(Entry, Timestamp)>> {
-    let sql = "SELECT o.seq, source, entity, received_at, attempts - 1, 0, o.replay, started_at
+    // An outcome does not keep the time of its replay, so the first attempt since then stands in for that.
+    let sql = "SELECT o.seq, source, entity,
+                      iif(o.replay = 0, received_at, (SELECT min(started_at) FROM attempts
+                                                      WHERE (seq, destination, replay) = (o.seq, o.destination, o.replay))),
+                      attempts - 1, 0, o.replay, started_at
                FROM outcomes o CROSS JOIN events USING (seq)
                CROSS JOIN attempts a ON (a.seq, a.destination, a.replay, number) = (o.seq, o.destination, o.replay, attempts)
                WHERE o.seq = ? AND o.destination = ? AND lease = ? AND reason = 'unknown'";
@@ -52,7 +56,7 @@ pub fn lapsed(db: &Connection, seq: u64, lane: &Name, id: &str) -> Result<Option
 /// Puts back in the queue a delivery that the lease `id` has left `unknown`, and deletes that attempt, so that the
 /// lease's late result can be recorded in its place. Returns false if the delivery has changed since.
 pub fn reopen(tx: &mut Tx, entry: &Entry, id: &str) -> Result<bool> {
-    let Entry { seq, lane, source, entity, replay, .. } = entry;
+    let Entry { seq, lane, source, entity, replay, queued_at, .. } = entry;
     let sql = "DELETE FROM outcomes WHERE seq = ? AND destination = ? AND lease = ? AND reason = 'unknown'
                RETURNING attempts";
     let Some(number) = first(tx, sql, (seq, lane, id), |row| row.get::<_, u32>(0))? else { return Ok(false) };
@@ -61,5 +65,6 @@ pub fn reopen(tx: &mut Tx, entry: &Entry, id: &str) -> Result<bool> {
 
     tx.totals.add(lane, source, (Status::Dead, Some(Reason::Unknown)), -1);
     add(tx, *seq, lane, source, entity.as_deref(), *replay)?;
-    tx.run("UPDATE queue SET attempts = ? WHERE seq = ? AND lane = ?", (number - 1, seq, lane)).map(|_| true)
+    let sql = "UPDATE queue SET attempts = ?, queued_at = ? WHERE seq = ? AND lane = ?";
+    tx.run(sql, (number - 1, Millis(*queued_at), seq, lane)).map(|_| true)
 }

@@ -10,16 +10,26 @@ use crate::store::columns::{all, first};
 use crate::store::queue::{ITS_LANES, Standing};
 use crate::store::{Tx, queue, summaries};
 
-pub(super) fn has_pending(db: &Connection, name: &str) -> Result<bool> {
-    let tables = ["queue", "marks", "fan_outs", "undecided"];
-    let sql = tables.map(|table| format!("SELECT 1 FROM {table} WHERE {ITS_LANES}")).join(" UNION ALL ");
-    db.prepare_cached(&sql)?.exists([name])
+/// Whether it has pending deliveries in a lane that has none in flight.
+pub(super) fn has_waiting(db: &Connection, name: &str) -> Result<bool> {
+    let select = |table| format!("SELECT 1 FROM {table} WHERE {ITS_LANES} AND lane NOT IN (SELECT lane FROM marks)");
+    db.prepare_cached(&["queue", "fan_outs", "undecided"].map(select).join(" UNION ALL "))?.exists([name])
+}
+
+/// Its lanes that have deliveries in flight.
+pub(super) fn busy_lanes(db: &Connection, name: &str) -> Result<Vec<Name>> {
+    all(db, &format!("SELECT lane FROM marks WHERE {ITS_LANES}"), [name], |row| row.get(0))
+}
+
+/// The same partner's lane at the destination `to`.
+pub(super) fn new_lane(old_lane: &str, to: &Name) -> Name {
+    split_lane(old_lane).1.map_or_else(|| to.clone(), |partner| lane(to, partner))
 }
 
 pub(super) fn has_rows(db: &Connection, name: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM outcomes WHERE destination = ?1 UNION ALL SELECT 1 FROM pauses WHERE destination = ?1
                UNION ALL SELECT 1 FROM unsent_states WHERE destination = ?1";
-    Ok(has_pending(db, name)? || db.prepare_cached(sql)?.exists([name])?)
+    Ok(has_waiting(db, name)? || !busy_lanes(db, name)?.is_empty() || db.prepare_cached(sql)?.exists([name])?)
 }
 
 pub(super) fn step(tx: &mut Tx, from: &Name, to: &Name, is_served: bool) -> Result<bool> {
@@ -67,7 +77,8 @@ fn move_marks(tx: &Tx, from: &Name, to: &Name) -> Result<()> {
     tx.run(&format!("DELETE FROM marks WHERE {ITS_LANES}"), [from]).map(drop)
 }
 
-fn move_delivery(tx: &mut Tx, seq: u64, from: &Name, to: &Name) -> Result<()> {
+/// The delivery must not be in flight, unless no server runs.
+pub fn move_delivery(tx: &mut Tx, seq: u64, from: &Name, to: &Name) -> Result<()> {
     let Some(Standing { lane: old_lane, condition, .. }) = queue::standing(tx, seq, from)? else { return Ok(()) };
     let source: Name =
         first(tx, "SELECT source FROM events WHERE seq = ?", [seq], |row| row.get(0))?.unwrap_or_default();
@@ -79,7 +90,7 @@ fn move_delivery(tx: &mut Tx, seq: u64, from: &Name, to: &Name) -> Result<()> {
         tx.run("DELETE FROM queue WHERE seq = ? AND lane = ?", (seq, &old_lane))?;
         return tx.run("DELETE FROM outcomes WHERE seq = ? AND destination = ?", (seq, from)).map(drop);
     }
-    let new_lane = split_lane(&old_lane).1.map_or_else(|| to.clone(), |partner| lane(to, partner));
+    let new_lane = new_lane(&old_lane, to);
     tx.totals.add(&new_lane, &source, condition, 1);
     if condition.0 != Status::Pending {
         return tx

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, Result};
 
+pub use self::destination::move_delivery;
 pub use self::names::{StoredNames, remembered, stored_names};
 use super::{Tx, queue};
 use crate::model::{Name, Rename, Role};
@@ -41,14 +42,16 @@ pub fn step(tx: &mut Tx, rename: &Rename, is_served: bool) -> Result<bool> {
     }
 }
 
-/// The destinations that may not send: those that are paused, also under a former name, and those whose earlier
-/// deliveries have yet to be moved, which later ones must not overtake.
+/// The destinations and lanes that may not send: those that are paused, also under a former name, and those whose
+/// earlier deliveries have yet to be moved, which later ones must not overtake.
 pub fn held_back(db: &Connection, renames: &[Rename]) -> Result<BTreeSet<Name>> {
     let mut held = queue::paused(db)?;
     for Rename { from, to, .. } in renames.iter().filter(|rename| rename.role == Role::Destination) {
-        if held.contains(from) || destination::has_pending(db, from)? {
+        if held.contains(from) || destination::has_waiting(db, from)? {
             held.insert(to.clone());
         }
+        // One partner's slow answer holds back only that partner.
+        held.extend(destination::busy_lanes(db, from)?.iter().map(|lane| destination::new_lane(lane, to)));
     }
     Ok(held)
 }

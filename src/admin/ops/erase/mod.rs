@@ -7,7 +7,6 @@ mod report;
 mod traces;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,8 +19,6 @@ use crate::store::{actions, erasure, events, queue, rewrite};
 
 /// Events erased in one commit: a few milliseconds of the writer's time.
 const PAGE: usize = 100;
-/// How often to look whether the attempt has ended that still needs the request of an event to erase.
-const POLL_EVERY: Duration = Duration::from_millis(100);
 
 /// One step of an erasure. [`Erase::complete`] runs them all.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -35,8 +32,6 @@ pub struct Erase {
     named: BTreeSet<u64>,
     last_seq: u64,
     stage: Stage,
-    /// Events whose attempt has to end first.
-    busy: Vec<u64>,
     /// The states that a dry run has counted with their entity's events.
     counted_states: BTreeSet<u64>,
     log_id: Option<u64>,
@@ -137,11 +132,6 @@ impl Erase {
     }
 
     fn erase_events(&mut self, admin: &Admin, after: u64) -> Result<Stage> {
-        if !self.busy.is_empty() {
-            std::thread::sleep(POLL_EVERY);
-            let busy = std::mem::take(&mut self.busy);
-            return self.commit(admin, busy, Vec::new()).map(|()| Stage::Events { after });
-        }
         if after >= self.last_seq {
             return Ok(Stage::States { after: 0 });
         }
@@ -176,16 +166,15 @@ impl Erase {
     }
 
     fn commit(&mut self, admin: &Admin, seqs: Vec<u64>, states: Vec<u64>) -> Result<()> {
-        let (entry, is_served) = (self.log_entry(admin), admin.server.is_some());
+        let entry = self.log_entry(admin);
         let commit = admin.inbox.store.write(move |tx| {
-            let (done, states) = (erasure::events(tx, seqs, is_served)?, erasure::states(tx, &states)?);
+            let (done, states) = (erasure::events(tx, seqs)?, erasure::states(tx, &states)?);
             entry.log(tx, done.events).map(|_| (done, states))
         });
         let (done, states) = commit.wait()?;
         self.so_far.events += done.events;
         self.so_far.discarded += done.discarded;
         self.so_far.states += states;
-        self.busy = done.busy;
         Ok(())
     }
 

@@ -170,27 +170,26 @@ impl Erase {
         if !self.takes_sender(source, caller, at) {
             return Ok(false);
         }
-        let mut taken =
-            items.iter().filter(|item| self.takes_labels(&item.kind, item.entity.as_deref(), slot_of(item)));
-        let Some(mut content) = Content::new(admin, &self.filter)? else { return Ok(taken.next().is_some()) };
-        if !content.has_text_in_request(request, plain) {
+        let is_taken = |item: &&Item| self.takes_labels(&item.kind, item.entity.as_deref(), slot_of(item));
+        let taken: Vec<_> = items.iter().filter(is_taken).collect();
+        let Some(mut content) = Content::new(admin, &self.filter)? else { return Ok(!taken.is_empty()) };
+        let config = admin.inbox.config();
+        let values = taken.iter().map(|item| {
+            let key = slot_of(item).or(item.key.as_deref()).unwrap_or_default();
+            let id = EventId::new(config.first_name(Role::Source, source), caller, key);
+            let (names, entity) = (Names { source, caller, kind: &item.kind }, item.entity.as_deref());
+            Values { id, key, names, entity, received_at: at, request }
+        });
+        let values: Vec<_> = values.collect();
+        if taken.is_empty() || !content.has_text_in_request(request, plain, &values) {
             return Ok(false);
         }
-        let config = admin.inbox.config();
-        let passes_tests = |item: &Item| {
-            let key = slot_of(item).or(item.key.as_deref()).unwrap_or_default();
-            let values = Values {
-                id: EventId::new(config.first_name(Role::Source, source), caller, key),
-                key,
-                names: Names { source, caller, kind: &item.kind },
-                entity: item.entity.as_deref(),
-                received_at: at,
-                request: &Request { body: admin.masked(source, item.place.envelope(plain)), ..request.clone() },
-            };
+        let passes_tests = |(item, values): (&&Item, Values)| {
+            let request = &Request { body: admin.masked(source, item.place.envelope(plain)), ..request.clone() };
             // Anyone can send a request that is refused, so an expression that fails on one must not stop the erasure.
-            content.passes_tests(values) == Ok(true)
+            content.passes_tests(Values { request, ..values }) == Ok(true)
         };
-        Ok(if self.filter.wheres.is_empty() { taken.next().is_some() } else { taken.any(passes_tests) })
+        Ok(self.filter.wheres.is_empty() || taken.iter().zip(values).any(passes_tests))
     }
 
     /// Whether the filter takes a request, or one of its items has the key of an erased event.
