@@ -133,6 +133,6 @@ async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> 
     let (opened, whole) = large.get_or_try_init(open).await?;
     match whole.contains(&record.seq) {
         true => Ok(opened.clone()),
-        false => Err(Outcome::Rejected("it was erased before its attempt could read it".into())),
+        false => Err(Outcome::Rejected("it was erased or overwritten before its attempt could read it".into())),
     }
 }
