@@ -1,6 +1,5 @@
 //! One attempt, from its mark to its outcome. This is the only part of a delivery that runs off the writer's thread.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -11,7 +10,7 @@ use super::mailbox::{Mailbox, Message, Report};
 use super::scheduler::{Cost, Signal, Subject};
 use crate::config::Settings;
 use crate::destination::{Outgoing, Transport};
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, SharedOpened};
 use crate::model::{Clock, Name, Opened, Outcome, Record, Unreadable};
 use crate::store::queue::Entry;
 use crate::store::requests::Packed;
@@ -33,8 +32,8 @@ pub struct Job {
     pub is_early: bool,
 }
 
-/// A large request, which the first attempt that needs it opens, and the seqs of the items that were whole in it then.
-pub type SharedRequest = Arc<OnceCell<(Arc<Opened>, BTreeSet<u64>)>>;
+/// A large request, which the first attempt that needs it opens.
+pub type SharedRequest = Arc<OnceCell<SharedOpened>>;
 
 /// What every attempt uses.
 pub struct Shared {
@@ -127,12 +126,8 @@ async fn open_large(record: &Record, large: &SharedRequest, shared: &Shared) -> 
         let (inbox, record) = (shared.inbox.clone(), record.clone());
         let stopping = Unreadable::Unavailable("hookbox is stopping".into());
         let opened = tokio::task::spawn_blocking(move || inbox.upgrade().ok_or(stopping)?.open_shared(&record)).await;
-        let (opened, whole) = opened.map_err(|error| Unreadable::Unavailable(error.to_string()))??;
-        Ok::<_, Unreadable>((Arc::new(opened), whole))
+        opened.map_err(|error| Unreadable::Unavailable(error.to_string()))?
     };
-    let (opened, whole) = large.get_or_try_init(open).await?;
-    match whole.contains(&record.seq) {
-        true => Ok(opened.clone()),
-        false => Err(Outcome::Rejected("it was erased or overwritten before its attempt could read it".into())),
-    }
+    let opened = large.get_or_try_init(open).await?.for_item(record);
+    opened.ok_or_else(|| Outcome::Rejected("it was erased or overwritten before its attempt could read it".into()))
 }

@@ -188,7 +188,7 @@ impl Search<'_, '_> {
         match self.best_of(&newest, probe)? {
             Some((entry, true)) => self.offer(entry, Some(probe), false),
             Some((newest, false)) if !probe.search.needs_new_type => {
-                let entry = self.elsewhere(&newest, probe)?.unwrap_or(newest);
+                let entry = self.spread_probe(&newest, probe)?.unwrap_or(newest);
                 self.offer(entry, Some(probe), false)
             }
             _ if probe.search.needs_new_type => Ok(()),
@@ -207,7 +207,7 @@ impl Search<'_, '_> {
 
     /// Once a newer event has been refused as a probe, `newest` may be the next in a run of honest refusals. So this
     /// gives one from the middle of what is held, then one from a quarter of the way, from three quarters, and so on.
-    fn elsewhere(&self, newest: &Entry, probe: &Probe) -> Result<Option<Entry>> {
+    fn spread_probe(&self, newest: &Entry, probe: &Probe) -> Result<Option<Entry>> {
         let failed = probe.search.failed_probes;
         let Some(source) = probe.source.as_deref().filter(|_| failed.newest > Some(Subject::Event(newest.seq))) else {
             return Ok(None);
@@ -217,6 +217,7 @@ impl Search<'_, '_> {
             oldest = entry.seq;
             Ok(Break(()))
         })?;
+        // With its bits reversed, a count of 1, 2, 3 or 4 gives 1/2, 1/4, 3/4 or 1/8.
         let share = f64::from(failed.count.reverse_bits()) / f64::from(u32::MAX);
         let from_seq = oldest + ((newest.seq - oldest) as f64 * share) as u64;
         Ok(self.best_of(&[Scan::OldestParked { source, from_seq }], probe)?.map(|(entry, _)| entry))

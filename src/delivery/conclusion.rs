@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::store::attempts::{self, PackedAttempt};
 use crate::store::queue::{self, Entry, leases};
-use crate::store::{Result, Tx, events, numbering, states, summaries};
+use crate::store::{Result, Tx, events, numbering, renames, states, summaries};
 
 /// Keeps an attempt's row within its page.
 const LONGEST_ERROR: usize = 600;
@@ -90,6 +90,9 @@ impl Transition {
     pub fn write(&self, tx: &mut Tx, emitted: Option<usize>) -> Result<Option<Status>> {
         let Self { entry, next, attempt, .. } = self;
         if let Some(LeaseEnd::Late(id)) = &self.lease_end {
+            if let Some(former) = leases::lapsed_at(tx, entry.seq, id)?.filter(|name| *name != entry.lane) {
+                renames::move_delivery(tx, entry.seq, &former, &entry.lane)?;
+            }
             if !leases::reopen(tx, entry, id)? {
                 return Ok(None);
             }

@@ -24,7 +24,7 @@ pub use self::arrival::{OwnEvent, Receipt, Routed};
 use self::clock::TrustedClock;
 pub use self::dead_letters::DeadLetter;
 pub use self::fetched::{Admission, Hold};
-pub use self::opened::{LastOpened, open};
+pub use self::opened::{LastOpened, SharedOpened, open};
 use self::partner_tokens::PartnerTokens;
 pub use self::refused::Readmission;
 use self::refused::Refused;

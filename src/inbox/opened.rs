@@ -7,17 +7,33 @@ use super::Inbox;
 use crate::model::{Opened, Record, Unreadable};
 use crate::store::{self, Connection, erasure, requests};
 
+/// A request that was opened once for several of its items.
+pub struct SharedOpened {
+    opened: Arc<Opened>,
+    /// The seqs of those that had not been erased or pruned by then. The others may be blank in it.
+    whole: BTreeSet<u64>,
+}
+
+impl SharedOpened {
+    pub fn for_item(&self, record: &Record) -> Option<Arc<Opened>> {
+        self.whole.contains(&record.seq).then(|| self.opened.clone())
+    }
+}
+
 impl Inbox {
     /// The request of an event or a state. Blocks.
     pub fn open(&self, record: &Record) -> Result<Opened, Unreadable> {
         self.read_request(|db| open(db, record))
     }
 
-    /// The same, with the seqs of its items that have not been erased or pruned. The others may be blank in it.
-    pub fn open_shared(&self, record: &Record) -> Result<(Opened, BTreeSet<u64>), Unreadable> {
+    /// The same, for all of the request's items. Blocks.
+    pub fn open_shared(&self, record: &Record) -> Result<SharedOpened, Unreadable> {
         self.read_request(|db| {
             let users = store::readable(erasure::users(db, record.request).map(Some))?;
-            Ok((open(db, record)?, users.into_iter().map(|(seq, _)| seq).collect()))
+            Ok(SharedOpened {
+                opened: open(db, record)?.into(),
+                whole: users.into_iter().map(|(seq, _)| seq).collect(),
+            })
         })
     }
 

@@ -44,9 +44,10 @@ pub fn forgot_at(backup: &Connection, live: &DataDir, now: Timestamp) -> Option<
         let id = first(db, "SELECT id FROM keys ORDER BY seq DESC", [], |row| row.get::<_, EventId>(0))?;
         Ok::<_, rusqlite::Error>((numbering::last_seq(db)?, id))
     };
-    let if_nothing_is_lost = || {
-        let live = open::for_looking(&live.database()).ok()?;
-        (latest(&live).ok()? == latest(backup).ok()?).then(|| inbox::forgot_at(&live).ok())?
+    let compare = || {
+        let live = open::for_looking(&live.database())?;
+        if latest(&live)? == latest(backup)? { inbox::forgot_at(&live) } else { Ok(Some(now)) }
     };
-    if_nothing_is_lost().unwrap_or(Some(now))
+    // A database that cannot be read may have had anything.
+    compare().unwrap_or(Some(now))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Error, Params, Result, ffi};
+use rusqlite::{Connection, Params, Result};
 
 use super::numbering::Numbering;
 use super::queue::order::Sorting;
@@ -92,10 +92,6 @@ impl<'a> Tx<'a> {
     /// Runs `work` so that its failure undoes only its own changes, and is returned as the inner error.
     /// The outer error is for a failure that has cost the whole transaction.
     pub fn isolated<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Result<T>> {
-        // A failure of the disk may have ended the transaction, and a savepoint would then commit by itself.
-        if self.is_autocommit() {
-            return Err(Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_ABORT_ROLLBACK), None));
-        }
         self.run("SAVEPOINT part", [])?;
         let (numbering, totals, actions) = (self.numbering.clone(), self.totals.len(), self.after_commit.len());
         let result = match work(self) {

@@ -320,16 +320,21 @@ fn a_late_result_counts_after_a_rename_while_another_lease_has_the_old_name() {
 }
 
 #[test]
-fn the_lease_of_a_pruned_event_holds_nothing_up_after_a_restart() {
-    let mut hookbox = Hookbox::start(&from_shop("timeout = '1h'"));
-    hookbox.event("gone");
-    hookbox.pull("");
-    hookbox.ok("discard gone");
-    assert_eq!(hookbox.ok(&format!("prune --json --before {}", moment())).object()["events"], 1);
-    hookbox.restart();
-    rename(&hookbox, "");
-    hookbox.event("next");
-    assert_eq!(column(&hookbox.pull("wait=10s"), "key"), ["next"]);
+fn the_lease_of_a_pruned_event_holds_nothing_up_after_a_restart_or_its_result() {
+    for is_restarted in [true, false] {
+        let mut hookbox = Hookbox::start(&from_shop("timeout = '1h'"));
+        hookbox.event("gone");
+        let held = hookbox.pull("");
+        hookbox.ok("discard gone");
+        assert_eq!(hookbox.ok(&format!("prune --json --before {}", moment())).object()["events"], 1);
+        if is_restarted {
+            hookbox.restart();
+        }
+        rename(&hookbox, "");
+        hookbox.event("next");
+        assert_eq!(hookbox.report(&held[0], ok()), !is_restarted);
+        assert_eq!(column(&hookbox.pull("wait=10s"), "key"), ["next"]);
+    }
 }
 
 #[test]

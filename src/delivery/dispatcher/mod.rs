@@ -20,7 +20,7 @@ use super::scheduler::{Claim, Ended, Event, Signal, Subject, Task};
 use super::upkeep::Upkeep;
 use crate::activity::{Activity, Cause};
 use crate::config::Destination;
-use crate::model::{Name, destination_of, split_lane};
+use crate::model::{Name, Role, destination_of, split_lane};
 use crate::store::queue::order::{self, Sorting};
 use crate::store::queue::{self, marks};
 use crate::store::{self, BatchLimits, Participant, Result, Tx, partners, renames, states};
@@ -44,7 +44,7 @@ pub struct Dispatcher {
     published: HashMap<Name, u64>,
     large_requests: HashMap<i64, SharedRequest>,
     round: Round,
-    /// Set at the start, by new settings and by a rollback: the lanes must be set up from the database.
+    /// Set at the start, by new settings, by a rename and by a rollback: the lanes must be set up from the database.
     needs_setup: bool,
     retry_at: Option<Instant>,
     /// Whether the last commit started attempts for lanes that have more waiting.
@@ -141,6 +141,10 @@ impl Participant for Dispatcher {
         round.jobs.into_iter().for_each(|job| self.spawn_attempt(job));
         round.handouts.into_iter().for_each(|handout| self.spawn_reply(handout));
         round.recorded.iter().for_each(|lane| self.pulls.recorded(lane));
+        // What has ended under a former name may have been holding the present one back.
+        let is_former =
+            |lane: &Name| self.lanes.settings.config.renamed(Role::Destination, destination_of(lane)).is_some();
+        self.needs_setup |= round.recorded.iter().any(is_former);
         if let Some(claimed_at) = round.claimed_at {
             self.pulls.end_polls(claimed_at);
         }
@@ -212,7 +216,7 @@ impl Dispatcher {
     }
 
     /// Returns the partner, if the message is that its URL has answered 410.
-    fn receive(&mut self, tx: &mut Tx, now: Instant, message: Message) -> Option<Name> {
+    fn receive(&mut self, tx: &Tx, now: Instant, message: Message) -> Option<Name> {
         match message {
             Message::Ended(report) => {
                 let Report { lane, transport, subject, kind, signal, conclusion } = *report;
@@ -235,7 +239,9 @@ impl Dispatcher {
                 let (ended, lanes) = self.pulls.report(tx, now, &self.lanes.settings.config, &lane, reports, reply);
                 self.end_leases(now, ended);
                 // An offer that has been taken ends nothing, and must be written all the same.
-                lanes.into_iter().for_each(|lane| _ = self.unrecorded.entry(lane).or_default());
+                for lane in lanes {
+                    self.unrecorded.entry(lane).or_default();
+                }
             }
             Message::Unsendable { lane, id, outcome } => {
                 let ended = self.pulls.fail(tx, &lane, &id, outcome);

@@ -23,7 +23,7 @@ use crate::config::Config;
 use crate::destination::pull::{Meaning, Receipt, Report};
 use crate::model::{Name, Outcome, Record, Rename, Role, elapsed, random, rough};
 use crate::store::queue::{Entry, leases, marks};
-use crate::store::{Result, Tx, events, renames};
+use crate::store::{Result, Tx, events};
 
 /// How many polls may wait at one destination. Each holds a connection that a provider cannot have.
 const MOST_POLLS: usize = 64;
@@ -133,7 +133,7 @@ impl Pulls {
     /// Also returns the lanes that must be [recorded](Self::recorded) before `reply` is answered.
     pub fn report(
         &mut self,
-        tx: &mut Tx,
+        tx: &Tx,
         now: Instant,
         config: &Arc<Config>,
         name: &Name,
@@ -284,7 +284,7 @@ impl Lane {
 /// Applies a result for a lease that may have run out and left its delivery `unknown`. The error tells the consumer why
 /// nothing has changed.
 fn settle_late(
-    tx: &mut Tx,
+    tx: &Tx,
     now: Instant,
     config: &Arc<Config>,
     name: &Name,
@@ -294,16 +294,11 @@ fn settle_late(
     let (Meaning::Ended(outcome), true) = (meaning, config.destinations.contains_key(name)) else {
         return Err(UNKNOWN);
     };
-    let find = |tx: &mut Tx| {
-        for former in config.names_of(Role::Destination, name).filter(|it| *it != &**name).map(Name::from) {
-            if leases::lapsed(tx, seq, &former, id)?.is_some() {
-                renames::move_delivery(tx, seq, &former, name)?;
-            }
-        }
-        Ok(leases::lapsed(tx, seq, name, id)?.zip(events::record(tx, seq)?))
-    };
-    let found = tx.isolated(find).flatten().map_err(|_| "hookbox cannot read it now")?;
-    let ((entry, started_at), event) = found.ok_or(UNKNOWN)?;
+    let unreadable = |_| "hookbox cannot read it now";
+    let mut lapsed = config.names_of(Role::Destination, name).map(|name| leases::lapsed(tx, seq, &name.into(), id));
+    let (entry, started_at) = lapsed.find_map(Result::transpose).ok_or(UNKNOWN)?.map_err(unreadable)?;
+    let (entry, event) = (Entry { lane: name.clone(), ..entry }, events::record(tx, seq).map_err(unreadable)?);
+    let event = event.ok_or(UNKNOWN)?;
     let stored = leases::Lease { id: id.to_owned(), seq, started_at, until: tx.now, offered_to: None };
     let lease = Lease { stored, until: now, entry, event, config: config.clone() };
     Ok(Ended { seq: None, ..lease.end(tx, outcome, Some(LeaseEnd::Late(id.to_owned()))) })

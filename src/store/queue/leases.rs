@@ -53,6 +53,11 @@ pub fn lapsed(db: &Connection, seq: u64, lane: &Name, id: &str) -> Result<Option
     first(db, sql, (seq, lane, id), |row| Ok((Entry::read(row, lane)?, time(row, 7)?)))
 }
 
+/// The name under which the delivery that the lease `id` has left `unknown` is stored. It may be a former one.
+pub fn lapsed_at(db: &Connection, seq: u64, id: &str) -> Result<Option<Name>> {
+    first(db, "SELECT destination FROM outcomes WHERE seq = ? AND lease = ?", (seq, id), |row| row.get(0))
+}
+
 /// Puts back in the queue a delivery that the lease `id` has left `unknown`, and deletes that attempt, so that the
 /// lease's late result can be recorded in its place. Returns false if the delivery has changed since.
 pub fn reopen(tx: &mut Tx, entry: &Entry, id: &str) -> Result<bool> {

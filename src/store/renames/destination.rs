@@ -10,10 +10,23 @@ use crate::store::columns::{all, first};
 use crate::store::queue::{ITS_LANES, Standing};
 use crate::store::{Tx, queue, summaries};
 
-/// Whether it has pending deliveries in a lane that has none in flight.
-pub(super) fn has_waiting(db: &Connection, name: &str) -> Result<bool> {
-    let select = |table| format!("SELECT 1 FROM {table} WHERE {ITS_LANES} AND lane NOT IN (SELECT lane FROM marks)");
-    db.prepare_cached(&["queue", "fan_outs", "undecided"].map(select).join(" UNION ALL "))?.exists([name])
+/// Whether it has pending deliveries in a lane that is not one of `busy`. It hops over those, however long they are.
+pub(super) fn has_waiting(db: &Connection, name: &str, busy: &[Name]) -> Result<bool> {
+    for table in ["queue", "fan_outs", "undecided"] {
+        let own = format!("SELECT 1 FROM {table} WHERE lane = ?");
+        if busy.iter().all(|lane| **lane != *name) && db.prepare_cached(&own)?.exists([name])? {
+            return Ok(true);
+        }
+        let next = format!("SELECT lane FROM {table} WHERE lane > ? AND lane < ? || '0' ORDER BY lane");
+        let mut lane = Name::from(format!("{name}/"));
+        while let Some(found) = first(db, &next, (&lane, name), |row| row.get(0))? {
+            if !busy.contains(&found) {
+                return Ok(true);
+            }
+            lane = found;
+        }
+    }
+    Ok(false)
 }
 
 /// Its lanes that have deliveries in flight.
@@ -29,7 +42,7 @@ pub(super) fn new_lane(old_lane: &str, to: &Name) -> Name {
 pub(super) fn has_rows(db: &Connection, name: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM outcomes WHERE destination = ?1 UNION ALL SELECT 1 FROM pauses WHERE destination = ?1
                UNION ALL SELECT 1 FROM unsent_states WHERE destination = ?1";
-    Ok(has_waiting(db, name)? || !busy_lanes(db, name)?.is_empty() || db.prepare_cached(sql)?.exists([name])?)
+    Ok(has_waiting(db, name, &[])? || !busy_lanes(db, name)?.is_empty() || db.prepare_cached(sql)?.exists([name])?)
 }
 
 pub(super) fn step(tx: &mut Tx, from: &Name, to: &Name, is_served: bool) -> Result<bool> {

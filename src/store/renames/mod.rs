@@ -47,11 +47,12 @@ pub fn step(tx: &mut Tx, rename: &Rename, is_served: bool) -> Result<bool> {
 pub fn held_back(db: &Connection, renames: &[Rename]) -> Result<BTreeSet<Name>> {
     let mut held = queue::paused(db)?;
     for Rename { from, to, .. } in renames.iter().filter(|rename| rename.role == Role::Destination) {
-        if held.contains(from) || destination::has_waiting(db, from)? {
+        let busy = destination::busy_lanes(db, from)?;
+        if held.contains(from) || destination::has_waiting(db, from, &busy)? {
             held.insert(to.clone());
         }
         // One partner's slow answer holds back only that partner.
-        held.extend(destination::busy_lanes(db, from)?.iter().map(|lane| destination::new_lane(lane, to)));
+        held.extend(busy.iter().map(|lane| destination::new_lane(lane, to)));
     }
     Ok(held)
 }
