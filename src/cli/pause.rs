@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Context;
 use super::output::progress;
 use crate::admin::Error;
-use crate::admin::ops::{IsBusy, Pause};
+use crate::admin::ops::{IsBusy, Pause, Server};
 
 const POLL_EVERY: Duration = Duration::from_millis(10);
 
@@ -43,11 +43,15 @@ pub fn pause(
             }
         }
     }
-    let text = format!(
+    let mut text = format!(
         "{} {} deliveries wait for `hookbox resume {destination}`.",
         if changed { format!("Paused {destination}.") } else { format!("{destination} was already paused.") },
         if no_wait { "Attempts in flight finish; its other" } else { "Nothing is in flight, and its" },
     );
+    // From the wrong folder, this may have paused another database than the server's.
+    if client.call(Server).is_ok_and(|server| server.is_none()) {
+        text += &format!("\nNo server is running on {}.", client.config.data_dir.display());
+    }
     Ok(context.out.report(&json!({ "destination": destination, "paused": true, "changed": changed }), text)?)
 }
 

@@ -206,7 +206,7 @@ impl Search<'_, '_> {
     }
 
     /// Once a newer event has been refused as a probe, `newest` may be the next in a run of honest refusals. So this
-    /// gives one from the middle of what is held, then one from a quarter of the way, from three quarters, and so on.
+    /// gives one from beside the last success or from the middle of what is held, and then from ever finer fractions.
     fn spread_probe(&self, newest: &Entry, probe: &Probe) -> Result<Option<Entry>> {
         let failed = probe.search.failed_probes;
         let Some(source) = probe.source.as_deref().filter(|_| failed.newest > Some(Subject::Event(newest.seq))) else {
@@ -219,7 +219,10 @@ impl Search<'_, '_> {
         })?;
         // With its bits reversed, a count of 1, 2, 3 or 4 gives 1/2, 1/4, 3/4 or 1/8.
         let share = f64::from(failed.count.reverse_bits()) / f64::from(u32::MAX);
-        let from_seq = oldest + ((newest.seq - oldest) as f64 * share) as u64;
+        let from_seq = match probe.search.last_success {
+            Some(Subject::Event(seq)) if failed.count == 1 && (oldest..newest.seq).contains(&seq) => seq,
+            _ => oldest + ((newest.seq - oldest) as f64 * share) as u64,
+        };
         Ok(self.best_of(&[Scan::OldestParked { source, from_seq }], probe)?.map(|(entry, _)| entry))
     }
 

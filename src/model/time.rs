@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, ZonedDateTime};
 
 /// The wall clock. `main` hands it in, so that tests can make it jump.
@@ -95,6 +96,9 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
     if let Ok(time) = text.replace('/', "-").parse() {
         return local(time);
     }
+    if let Some(moment) = with_zone(text, now.time_zone()) {
+        return Ok(moment);
+    }
     // jiff would take 25:00:00 for twenty-five hours.
     if !text.contains(':')
         && let Some(length) = parse_length(lower.strip_suffix("ago").unwrap_or(&lower))
@@ -110,6 +114,21 @@ pub fn parse_time(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> 
             "{text:?} is not a time; try 1h30m, \"2 hours ago\", 14:00, yesterday, 2027-01-02 or \"2027-01-02 14:00\""
         )
     })
+}
+
+/// Reads a time as hookbox prints it, with UTC or the abbreviation of `zone` at its end. Also one whose `+` has become a
+/// space, as it does in a query.
+fn with_zone(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    let (civil, name) = text.rsplit_once(' ').filter(|(civil, _)| civil.contains(':'))?;
+    let time: DateTime = civil.parse().ok()?;
+    let (local, utc) = (zone.to_ambiguous_timestamp(time), TimeZone::UTC);
+    // When the clocks go back, the abbreviation tells the two readings apart.
+    let readings = [(local.earlier(), zone), (local.later(), zone), (utc.to_timestamp(time), &utc)];
+    let is_named = |moment: &Timestamp, zone: &TimeZone| {
+        ZonedDateTime::new(*moment, zone.clone()).strftime("%Z").to_string().eq_ignore_ascii_case(name)
+    };
+    let named = readings.into_iter().find_map(|(moment, zone)| moment.ok().filter(|moment| is_named(moment, zone)));
+    named.or_else(|| format!("{civil}+{name}").parse().ok())
 }
 
 /// Reads `today`, `yesterday 9:30`, or a time of today such as `14:00:05`.
@@ -171,7 +190,7 @@ pub fn rough(duration: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use jiff::tz::{TimeZone, offset};
+    use jiff::tz::offset;
 
     use super::*;
 
@@ -199,10 +218,21 @@ mod tests {
             ("2027/01/02", "2027-01-01T22:00:00Z"),
             ("2027-01-02 14:00", "2027-01-02T12:00:00Z"),
             ("2027-01-02t14:00:00z", "2027-01-02T14:00:00Z"),
+            ("2027-01-02 14:00:00 UTC", "2027-01-02T14:00:00Z"),
+            ("2027-01-02 14:00:00 +02", "2027-01-02T12:00:00Z"),
+            ("2027-01-02T14:00:00 05:30", "2027-01-02T08:30:00Z"),
             ("2027-01-02T14:00:00-03:00", "2027-01-02T17:00:00Z"),
         ] {
             assert_eq!(parse(text).as_deref(), Ok(expected), "{text}");
         }
+    }
+
+    #[test]
+    fn the_local_abbreviation_tells_a_repeated_hour_apart_and_no_other_is_guessed_at() {
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let read = |name| with_zone(&format!("2026-10-25 02:30:00 {name}"), &zone).map(|time| time.to_string());
+        let expected = [Some("2026-10-25T00:30:00Z"), Some("2026-10-25T01:30:00Z"), None];
+        assert_eq!(["CEST", "cet", "EST"].map(read), expected.map(|time| time.map(String::from)));
     }
 
     #[test]

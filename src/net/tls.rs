@@ -78,7 +78,11 @@ impl Trust {
             }
             // The operator may be about to install its authority.
             SYSTEM.lock().take_if(|(_, read_at)| read_at.elapsed() > REREAD_AFTER);
-            io::Error::other(format!("{error}; to trust a private or self-signed certificate, name its file in `ca`"))
+            let advice = match self {
+                Self::System => "to trust a private or self-signed certificate, name its file in `ca`",
+                Self::Only(_) => "put its certificate, or its authority's, into the file that `ca` names, and reload",
+            };
+            io::Error::other(format!("{error}; {advice}"))
         })
     }
 }

@@ -60,3 +60,12 @@ fn scripts_that_would_feed_each_other_for_ever_are_refused() {
     let chain = [script("a", "'shop'", "from_a"), script("b", "'from_a'", "from_b")];
     prepare(&(SHOP.to_owned() + &chain.concat())).ok("check");
 }
+
+#[test]
+fn a_script_that_can_return_no_row_cannot_emit() {
+    let hookbox = prepare(&(SHOP.to_owned() + &script("wallet", "'shop'", "noted")));
+    hookbox.write("note.sql", "SELECT 1; insert into notes values (:key);");
+    hookbox.run("check").exits(2).mentions(&["note.sql", "RETURNING"]);
+    hookbox.write("note.sql", "insert into notes values (:key) returning *;");
+    hookbox.ok("check");
+}

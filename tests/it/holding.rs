@@ -183,3 +183,22 @@ fn a_destination_that_is_down_for_503s_is_probed_although_its_retries_are_far_of
     app.answer_all(200);
     assert_eq!(column(&hookbox.settled(), "status"), ["delivered"; 5]);
 }
+
+#[test]
+fn an_outage_just_after_runs_of_honest_404s_still_costs_few() {
+    let app = App::answering(|got| Answer::Status(if got.key().starts_with("good") { 200 } else { 404 }));
+    let hookbox = Hookbox::start(&shop_to(&app, DEFAULT_RETRY));
+    for length in [4, 14] {
+        hookbox.ok("pause app");
+        hookbox.events((0..length).map(|number| format!("bad-{length}-{number}")));
+        hookbox.event(format!("good-{length}"));
+        hookbox.ok("resume app");
+        hookbox.settled();
+    }
+    let before = dead(&hookbox);
+    backlog(&hookbox, 0..300);
+    hookbox.wait_for_problem("destination.down");
+    app.answer_all(200);
+    let cost = dead(&hookbox) - before;
+    assert!(cost <= 16, "{cost} are dead");
+}

@@ -38,8 +38,9 @@ pub struct Strike<'a> {
     pub limit: usize,
     pub cause: String,
     pub backoff: Backoff,
-    /// Whether the limit is four times as high after each relapse. A hundred orders that are each honestly not found
-    /// then cost the events behind them three pauses, and not thirty.
+    /// Whether the limit is four times as high after each relapse, for the events that were held before it. A hundred
+    /// orders that are each honestly not found then cost the events behind them three pauses, and not thirty. For later
+    /// events it is only doubled, so that a real outage soon afterwards still costs few.
     pub is_forgiving: bool,
 }
 
@@ -52,6 +53,9 @@ pub struct Breaker {
     reset_at: Option<Instant>,
     /// How often in a row it has tripped soon after a reset.
     relapses: u32,
+    /// The event whose success has last reset it, and the newest that had been a probe by then.
+    last_success: Option<Subject>,
+    held_through: Option<Subject>,
 }
 
 struct Tripped {
@@ -82,6 +86,8 @@ pub struct Search {
     /// If nothing is due, a retry may go before its time.
     pub may_be_early: bool,
     pub failed_probes: FailedProbes,
+    /// The event that ended the last hold. Its neighbours may be as good.
+    pub last_success: Option<Subject>,
 }
 
 impl Breaker {
@@ -121,7 +127,17 @@ impl Breaker {
             self.strikes.push((subject, limit));
         }
         let tolerance = if is_forgiving { 4_usize.pow(self.relapses.min(4)) } else { 1 };
+        let tolerance = if Some(subject) <= self.held_through { tolerance } else { tolerance.min(2) };
         self.strikes.iter().filter(|(_, its_limit)| *its_limit <= limit).count() >= limit * tolerance
+    }
+
+    /// As [`reset`](Self::reset), for an event that was taken.
+    pub fn succeeded(&mut self, now: Instant, subject: Subject) -> bool {
+        if let Some(tripped) = &self.tripped {
+            self.last_success = Some(subject);
+            self.held_through = self.held_through.max(tripped.failed_probes.newest).max(Some(subject));
+        }
+        self.reset(now)
     }
 
     /// The destination has worked. Returns whether the breaker had tripped.
@@ -158,6 +174,7 @@ impl Breaker {
             needs_new_type: now < tripped.failed_at + tripped.pause,
             may_be_early: now >= tripped.failed_at + early_pause,
             failed_probes: tripped.failed_probes,
+            last_success: self.last_success,
         })
     }
 

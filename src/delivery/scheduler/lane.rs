@@ -282,7 +282,8 @@ impl Lane {
         let mut has_recovered = false;
         match signal {
             Signal::Working => {
-                has_recovered = self.outage.reset(now) | self.refusals.get_mut(&source).is_some_and(|it| it.reset(now));
+                has_recovered = self.outage.reset(now)
+                    | self.refusals.get_mut(&source).is_some_and(|it| it.succeeded(now, subject));
                 self.window = if has_recovered { 2 } else { (self.window + 1).min(self.limits.concurrency) };
                 self.pace.accepted(now);
             }

@@ -47,8 +47,10 @@ impl Settings {
         let fault = |why: String| Fault::new("script", format!("{}: {why}", self.path.display()));
         let text = read_text(&self.path).map_err(|error| fault(error.to_string()))?;
         let statements = split(&text).map_err(fault)?;
-        if statements.is_empty() {
-            return Err(fault("it holds no statement".into()));
+        let last = statements.last().ok_or_else(|| fault("it holds no statement".into()))?;
+        // Such an event would be applied and emit nothing, and no replay could make up for that.
+        if self.emit.is_some() && last.returns_nothing() {
+            return Err(fault("`emit` needs rows; end the script with a SELECT, or add RETURNING".into()));
         }
         Ok(Script {
             statements,
@@ -86,6 +88,11 @@ pub struct Statement {
 }
 
 impl Statement {
+    fn returns_nothing(&self) -> bool {
+        matches!(&*self.verb, "INSERT" | "REPLACE" | "UPDATE" | "DELETE" | "MERGE")
+            && !self.sql.to_uppercase().contains("RETURNING")
+    }
+
     /// The error for a statement that would end, split or outlive the transaction.
     pub fn refusal(&self) -> String {
         let Self { verb, line, .. } = self;
