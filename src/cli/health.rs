@@ -15,8 +15,9 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 pub fn run(context: &mut Context) -> anyhow::Result<()> {
     const STOPPED: &str = "the server is not running";
     let client = context.reach()?;
-    // With no server to ask, `call` would open the database, and keep a starting server waiting.
+    // `DataDir::new` would create it.
     ensure!(client.config.data_dir.exists(), STOPPED);
+    // With no server to ask, `call` would open the database, and keep a starting server waiting.
     DataDir::new(&client.config.data_dir)?.connect().context(STOPPED)?;
     let server = client.call(Server)?.context(STOPPED)?;
     let request = Request { path: "/healthz".into(), ..Request::default() };

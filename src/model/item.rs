@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -10,7 +11,7 @@ pub struct Item {
     /// What makes the item unique at its provider. `None`: take it as new every time.
     pub key: Option<String>,
     /// What the key is made of, if the sender left that out. `key` is then absent, or a digest of the content.
-    pub missing_key: Option<String>,
+    pub missing_key: Option<Cow<'static, str>>,
     /// The item's type; empty if it has none. It may list several names, as [`Item::type_names`] reads them.
     pub kind: String,
     /// What the item is about. Ordered destinations get one entity's events one at a time.

@@ -38,3 +38,10 @@ pub const ALERT_SOURCE: &str = "hookbox";
 
 /// Marks what `hookbox send` posts, which backfill must not take for a real webhook.
 pub const SAMPLE_HEADER: &str = "hookbox-sample";
+
+/// For property tests: every run tries the same cases, and none leaves a file behind.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -157,7 +157,6 @@ mod tests {
     use std::fs;
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -187,11 +186,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::model::seeded())]
 
         #[test]
         fn nothing_is_missing_once_the_commit_frame_has_its_header(

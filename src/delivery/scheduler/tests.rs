@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use http::StatusCode;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::signal::Failure;
 use super::*;
@@ -227,12 +226,7 @@ impl World {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 400,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 400, ..crate::model::seeded() })]
 
     #[test]
     fn limits_hold_throughout_and_nothing_waits_for_ever(

@@ -192,7 +192,6 @@ pub fn written_tables(sql: &str, dialect: Dialect) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::Dialect::{Mysql, Postgres};
     use super::*;
@@ -238,11 +237,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::model::seeded())]
 
         #[test]
         fn any_text_is_read_whole(script in "[-/*'\"`$:;#\\\\eé1 \n]{0,24}") {

@@ -64,8 +64,8 @@ impl Reader {
         };
         Item {
             missing_key: match &rule.key {
-                Some(template) if is_unfilled => Some(template.to_string()),
-                _ => (self.is_generic && key.is_none()).then(|| "the Idempotency-Key header".to_owned()),
+                Some(template) if is_unfilled => Some(template.to_string().into()),
+                _ => (self.is_generic && key.is_none()).then_some("the Idempotency-Key header".into()),
             },
             key,
             entity: rule.entity.as_ref().and_then(|entity| entity.render_key(scope)),

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use rusqlite::Connection;
 
 use super::*;
@@ -180,12 +179,7 @@ fn run(history: Vec<Step>) -> Result<()> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 100,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 100, ..crate::model::seeded() })]
 
     #[test]
     fn what_is_due_and_every_count_agree_with_the_model(history in prop::collection::vec(step(), 0..80)) {
